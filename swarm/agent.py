@@ -13,7 +13,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_valid
 from .errors import UsageError
 from .schemas.mcp import MCPConnection, MultipleMCPConnections
 
-DEFAULT_MODEL = "gpt-4o"
+DEFAULT_MODEL = "gpt-6-luna"
 
 ALIASES = {
     "agent_name": "name",

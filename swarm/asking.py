@@ -34,7 +34,9 @@ def take_turn(run: Run, thread: Thread, tools: Toolbox) -> Flow[None]:
     asked |= run.prompt_fields(question.instructions, tools)
     hook, wrap = run.services.hooks.get("get_chat_completion"), run.services.wrap_model
     candidates = list(models_to_try(run, agent))
+    by_default = not _chosen_model(run, agent)
     for provider, model in candidates:
+        question.by_default = by_default and (provider, model) == candidates[0]
         endpoint, question.model, watch = run.services.endpoints[provider], model, Stopwatch()
         exchange = Exchange(endpoint, question, agent.name)
         step: Json = {**asked, "model": model, "provider": endpoint.provider.name}
@@ -87,10 +89,7 @@ def prepare(run: Run, thread: Thread, tools: Toolbox) -> Flow[Question]:
 
 def models_to_try(run: Run, agent: Agent) -> Iterator[tuple[Any, str]]:
     """The agent's provider and model, then its fallbacks."""
-    endpoints, model = run.services.endpoints, run.state.options.model_override
-    if not model and not names_a_model(agent):
-        model = endpoints.model_for(endpoints[agent.provider])
-    tried = [(agent.provider, model or agent.model)]
+    tried = [(agent.provider, _chosen_model(run, agent) or agent.model)]
     yield tried[0]
     for each in as_list(agent.fallback):
         each = {"model": each} if isinstance(each, str) else each
@@ -101,6 +100,13 @@ def models_to_try(run: Run, agent: Agent) -> Iterator[tuple[Any, str]]:
         if (candidate := (each.get("provider", agent.provider), each["model"])) not in tried:
             tried.append(candidate)
             yield candidate
+
+
+def _chosen_model(run: Run, agent: Agent) -> str | None:
+    endpoints, override = run.services.endpoints, run.state.options.model_override
+    if override or names_a_model(agent):
+        return override or agent.model
+    return endpoints.model_for(endpoints[agent.provider])
 
 
 def _for_filter(keep: Callable[..., Any], history: list[Json]) -> list[Json]:

@@ -10,6 +10,7 @@ from .agent import ALIASES, Agent
 from .errors import UsageError
 from .graph import reachable
 from .models.request import chosen_tool
+from .models.retirements import retirement_notice
 from .tools.decorator import layers
 from .tools.output import FINAL_ANSWER
 from .tools.toolbox import compile_tool, toolbox
@@ -52,6 +53,8 @@ def _agent_problems(agent: Agent) -> Iterator[str]:
     for keyword in agent.ignored_keywords:
         close = get_close_matches(keyword, [*type(agent).model_fields, *ALIASES], 1)
         yield f"The keyword {keyword}= is ignored." + (f" Did you mean {close[0]}=?" if close else "")
+    if agent.provider in (None, "openai") and (notice := retirement_notice(agent.model)):
+        yield notice
     try:
         tools = toolbox(agent)
     except UsageError as error:

@@ -5,7 +5,7 @@ The loop itself uses none of this. It calls a method only if the program has rep
 
 from typing import Any
 
-from .agent import Agent
+from .agent import Agent, names_a_model
 from .answering import answer_calls
 from .asking import models_to_try, prepare
 from .calls import outcome_of
@@ -33,6 +33,7 @@ def chat_completion(
     run.context, thread = context, run.state.thread
     question = yield from prepare(run, thread, (yield from run.tools_of(thread)))
     provider, question.model = next(models_to_try(run, agent))
+    question.by_default = not model_override and not names_a_model(agent)
     return (yield from Exchange(run.services.endpoints[provider], question, agent.name).ask_for_sdk_object())
 
 

@@ -56,7 +56,7 @@ def test_a_history_goes_back_without_private_keys_or_nulls(mode, server):
     before = copy.deepcopy(history)
     assert mode.run(Agent(), history).messages[-1]["content"] == "Two"
     assert history == before
-    assert server.requests[-1].keys() <= {"model", "messages", "stream", "stream_options"}
+    assert server.requests[-1].keys() <= {"model", "messages", "reasoning_effort", "stream", "stream_options"}
 
 
 @pytest.mark.parametrize("given", [{}, {"parallel_tool_calls": True}, {"parallel_tool_calls": False}])
@@ -185,7 +185,12 @@ def test_model_override_and_the_environment_choose_the_model(mode, server, monke
     mode.run(Agent())
     mode.run(Agent(model="gpt-4o"))
     mode.run(Agent(model="own"), model_override="override")
-    assert [request["model"] for request in server.requests] == ["gpt-4o", "from-env", "gpt-4o", "override"]
+    assert [request["model"] for request in server.requests] == [
+        "gpt-6-luna",
+        "from-env",
+        "gpt-4o",
+        "override",
+    ]
 
 
 def test_model_settings_follow_the_agent_and_the_context(mode, server):

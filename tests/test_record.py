@@ -27,7 +27,12 @@ def test_each_call_is_a_step_that_on_step_sees_as_it_ends(mode, server):
     record = response.record
     first, handoff, last = record.steps
     assert seen == [(first, 1), (handoff, 1), (last, 2)]
-    assert (first.kind, first.agent, first.tools, first.model) == ("model", "Triage", ["to_sales"], "gpt-4o")
+    assert (first.kind, first.agent, first.tools, first.model) == (
+        "model",
+        "Triage",
+        ["to_sales"],
+        "gpt-6-luna",
+    )
     assert (handoff.kind, handoff.handoff, handoff.context_change) == ("tool", "Sales", {"who": "Ada"})
     assert (last.instructions, last.response.choices.message.content) == ("Sell to Ada.", "Hello")
     assert all(0 < step.time < 60 for step in record.steps)

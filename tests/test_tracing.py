@@ -74,16 +74,16 @@ def test_spans_nest_under_the_callers_span(mode, server, spans):
         "request",
         "  invoke_workflow Triage",
         "    invoke_agent Triage",
-        "      chat gpt-4o",
+        "      chat gpt-6-luna",
         "      execute_tool transfer_to_refunds",
         "    invoke_agent Refunds",
-        "      chat gpt-4o",
+        "      chat gpt-6-luna",
         "      execute_tool ask",
         "        invoke_agent Clerk",
-        "          chat gpt-4o",
+        "          chat gpt-6-luna",
         "          execute_tool refund",
-        "          chat gpt-4o",
-        "      chat gpt-4o",
+        "          chat gpt-6-luna",
+        "      chat gpt-6-luna",
     ]
     assert (
         sum(span.attributes.get("gen_ai.usage.input_tokens", 0) for span in spans.get_finished_spans()) == 50
@@ -97,9 +97,9 @@ def test_a_pause_inside_a_delegate_gives_two_whole_traces(mode, server, spans):
     paused = mode.run(desk(tool(name="refund", approval=True)(lambda order_id: "Done")))
     assert spans.tree()[-4:] == [
         "  invoke_agent Refunds",
-        "    chat gpt-4o",
+        "    chat gpt-6-luna",
         "    invoke_agent Clerk",
-        "      chat gpt-4o",
+        "      chat gpt-6-luna",
     ]
     assert spans.named("invoke_workflow Triage")[0].attributes["swarm.stop_reason"] == "pending"
     spans.clear()
@@ -109,8 +109,8 @@ def test_a_pause_inside_a_delegate_gives_two_whole_traces(mode, server, spans):
         "    execute_tool ask",
         "      invoke_agent Clerk",
         "        execute_tool refund",
-        "        chat gpt-4o",
-        "    chat gpt-4o",
+        "        chat gpt-6-luna",
+        "    chat gpt-6-luna",
     ]
 
 
@@ -139,7 +139,7 @@ def test_names_are_those_of_the_semantic_conventions(server, spans, tmp_path):
         conventions.GenAiOperationNameValues(each["gen_ai.operation.name"])
     for name in _PROVIDER_NAMES.values():
         conventions.GenAiProviderNameValues(name)
-    [message] = json.loads(spans.named("chat gpt-4o")[1].attributes["gen_ai.output.messages"])
+    [message] = json.loads(spans.named("chat gpt-6-luna")[1].attributes["gen_ai.output.messages"])
     assert message["parts"] == [
         {"type": "tool_call", "id": "call_2_0", "name": "ask", "arguments": {"task": "private task"}}
     ]
@@ -156,7 +156,7 @@ def test_failures_are_marked_by_type_without_their_text(mode, server, spans):
     failed = [span for span in spans.get_finished_spans() if not span.status.is_ok]
     assert {span.name: span.attributes["error.type"] for span in failed} == {
         "execute_tool broken": "KeyError",
-        "chat gpt-4o": "InternalServerError",
+        "chat gpt-6-luna": "InternalServerError",
         "invoke_agent A": "InternalServerError",
         "invoke_workflow A": "InternalServerError",
     }

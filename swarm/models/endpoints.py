@@ -46,6 +46,16 @@ class Endpoint:
                     self._made[owner] = client, self._closer(client, owner[1])
         return self._made[owner][0]
 
+    @property
+    def may_have_default(self) -> bool:
+        """What stands behind a client that we were given cannot be known."""
+        return self._given is not None or self.provider.openai_models
+
+    @property
+    def is_openai_itself(self) -> bool:
+        address = str(getattr(self._given, "base_url", None) or self.provider.base_url or "")
+        return self.provider.name == "openai" and provider_at(address).name == "openai"
+
     def closers(self) -> list[Any]:
         """Forget the clients made so far. Returns what closes those that this loop or thread can."""
         made, self._made = self._made, {}
@@ -103,10 +113,16 @@ class Endpoints:
         return self._others[key]
 
     def model_for(self, endpoint: Endpoint) -> str | None:
-        """The model for agents that name none."""
+        """The model for agents that name none. None stands for this library's default."""
         named = os.environ.get("SWARM_PROVIDER")
         applies = named == endpoint.provider.name if named else endpoint is self.default
-        return (applies and os.environ.get("SWARM_MODEL")) or endpoint.provider.default_model
+        model = (applies and os.environ.get("SWARM_MODEL")) or endpoint.provider.default_model
+        if not model and not endpoint.may_have_default:
+            raise UsageError(
+                f"Provider {endpoint.provider.name!r} has no default model. "
+                "Name one with Agent(model=...), model_override= or --model, or set SWARM_MODEL."
+            )
+        return model
 
     def closers(self) -> list[Any]:
         return [close for each in (self.default, *self._others.values()) for close in each.closers()]

@@ -14,6 +14,7 @@ from .merging import MALFORMED, Merger, RejectedCallError, Reply
 from .providers import Provider
 from .request import Question, chat_request
 from .responses import REPLAYED, EventReader, as_completion, responses_request
+from .retirements import retirement_notice, warn_once
 from .transport import CHAT, RESPONSES, Chunks, create, offers_responses, read_whole, send
 
 REJECTED_CALL_RETRIES = 2
@@ -30,6 +31,8 @@ class Exchange:
 
     def ask(self) -> Flow[Reply]:
         retries = REJECTED_CALL_RETRIES
+        if (notice := retirement_notice(self.question.model)) and self.endpoint.is_openai_itself:
+            warn_once(notice)
         while True:
             row, on_responses = self.endpoint.provider, self._on_responses()
             try:
@@ -63,6 +66,8 @@ class Exchange:
                 f"Agent {self.speaker!r} asked provider {row.name!r} for model {model!r}. If it has no such "
                 "model, or no longer has it, set Agent(model=...) or SWARM_MODEL. Otherwise check the address."
             )
+            if notice := retirement_notice(model):
+                error.add_note(notice)
         return False
 
     def ask_for_sdk_object(self) -> Flow[Any]:
@@ -126,6 +131,8 @@ class Exchange:
         row, model = self.endpoint.provider, self.question.model
         if row.wire == "responses" or model in self.endpoint.responses_models:
             return True
+        if self.question.without_reasoning:  # Chat Completions then takes tools, and `stop` and `seed` too.
+            return False
         listed = row.responses_models and re.match(row.responses_models, model)
         return bool(listed) and offers_responses(self.endpoint.client)
 

@@ -16,6 +16,8 @@ class Provider:
     api_key: str | None = field(default=None, repr=False)
     needs_key: bool = True
     default_model: str | None = None
+    openai_models: bool = True
+    """It may have OpenAI's models under their own names, and so this library's default."""
     hosts: tuple[str, ...] = ()
     """Host suffixes that identify it, beside its own address."""
     wire: Literal["chat", "responses"] = "chat"
@@ -95,6 +97,7 @@ for _row in (
         "anthropic",
         "https://api.anthropic.com/v1",
         "ANTHROPIC_API_KEY",
+        openai_models=False,
         strict_turns=True,
         history_needs_tools=True,
     ),
@@ -102,14 +105,18 @@ for _row in (
         "gemini",
         "https://generativelanguage.googleapis.com/v1beta/openai",
         "GEMINI_API_KEY",
+        openai_models=False,
         foreign_call={"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}},
         call_ids=r"[A-Za-z0-9_-]{1,64}",
     ),
-    Provider("groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", message_names=False),
+    Provider(
+        "groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", openai_models=False, message_names=False
+    ),
     Provider(
         "mistral",
         "https://api.mistral.ai/v1",
         "MISTRAL_API_KEY",
+        openai_models=False,
         call_ids=r"[A-Za-z0-9]{9}",
         stream_usage=False,
         message_names=False,
@@ -120,6 +127,7 @@ for _row in (
         "deepseek",
         "https://api.deepseek.com",
         "DEEPSEEK_API_KEY",
+        openai_models=False,
         replay=("reasoning_content",),
         foreign_message={"reasoning_content": ""},
         tool_choices=("none",),
@@ -129,6 +137,7 @@ for _row in (
         "openrouter",
         "https://openrouter.ai/api/v1",
         "OPENROUTER_API_KEY",
+        openai_models=False,
         replay=("reasoning_details",),
         strict_turns=True,
         history_needs_tools=True,
@@ -137,6 +146,7 @@ for _row in (
         "ollama",
         "http://localhost:11434/v1",
         "OLLAMA_API_KEY",
+        openai_models=False,
         needs_key=False,
         replay=("reasoning",),
         tool_choices=(),
@@ -146,6 +156,7 @@ for _row in (
         "vllm",
         "http://localhost:8000/v1",
         "VLLM_API_KEY",
+        openai_models=False,
         needs_key=False,
         replay=("reasoning",),
         call_ids=r"[A-Za-z0-9]{9}",  # This and the next are for the Mistral models that it may serve.
@@ -156,6 +167,7 @@ for _row in (
         "http://localhost:8080/v1",
         "LLAMA_API_KEY",
         needs_key=False,
+        default_model="default",  # It serves the model that it was started with, under any name.
         replay=("reasoning_content",),
         tool_choices=("required",),
         strict_turns=True,
@@ -164,6 +176,7 @@ for _row in (
         "lmstudio",
         "http://localhost:1234/v1",
         "LM_API_TOKEN",
+        openai_models=False,
         needs_key=False,
         tool_choices=("none", "required"),
         renamed_settings=_OLD_LIMIT,

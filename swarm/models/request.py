@@ -3,12 +3,14 @@
 from dataclasses import dataclass
 from typing import Any
 
+from ..agent import DEFAULT_MODEL
 from ..text import Json, clip
 from .mending import in_strict_turns, tool_traffic_as_text, wire_messages
 from .providers import Provider
 
 SDK_OPTIONS = ("extra_headers", "extra_query", "timeout")
 """Model settings that steer the SDK and are not part of the body."""
+_EFFORT_SETTINGS = frozenset({"reasoning_effort", "reasoning"})
 
 
 @dataclass(slots=True)
@@ -21,6 +23,15 @@ class Question:
     parallel_tool_calls: bool | None
     settings: Json
     stream: bool
+    by_default: bool = False
+    """Nobody chose the model."""
+
+    @property
+    def without_reasoning(self) -> bool:
+        """The default model reasons unless told not to, and then takes no tools on Chat Completions."""
+        if not (self.by_default and self.model == DEFAULT_MODEL):
+            return False
+        return _EFFORT_SETTINGS.isdisjoint([*self.settings, *(self.settings.get("extra_body") or ())])
 
 
 def chat_request(question: Question, row: Provider, replay: tuple[str, ...]) -> Json:
@@ -38,6 +49,8 @@ def chat_request(question: Question, row: Provider, replay: tuple[str, ...]) -> 
         request["stream"] = True
         if row.stream_usage:
             request["stream_options"] = {"include_usage": True}
+    if question.without_reasoning:
+        request["reasoning_effort"] = "none"
     for key, value in question.settings.items():
         if value is not None:
             request[row.renamed_settings.get(key, key)] = value

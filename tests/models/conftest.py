@@ -3,6 +3,7 @@ import ssl
 
 import pytest
 
+from swarm.models.providers import PROVIDERS, Provider
 from tests.models.fake_provider import FakeProvider
 from tests.models.rules import KEY_VARIABLES
 
@@ -28,6 +29,8 @@ def serve(fake_providers, server, monkeypatch):
     def serve(name, *replies):
         fake = fake_providers[name] = fake_providers.get(name) or FakeProvider(name)
         fake.reset()
+        if not PROVIDERS[name].openai_models:
+            monkeypatch.setitem(PROVIDERS, name, Provider.named(name, default_model="its-own"))
         monkeypatch.setenv(f"{name.upper()}_BASE_URL", fake.url)
         monkeypatch.setenv(KEY_VARIABLES[name], fake.key)
         return fake.script(*replies)

@@ -215,7 +215,7 @@ def test_a_server_that_refuses_stream_options_is_asked_without_them(serve):
 
 def test_a_missing_model_is_named_with_its_remedy(serve, mode):
     serve("groq", failure(404, "not found"))
-    with pytest.raises(openai.NotFoundError, match=r"(?s)'Triage'.*'groq'.*'gpt-4o'.*SWARM_MODEL"):
+    with pytest.raises(openai.NotFoundError, match=r"(?s)'Triage'.*'groq'.*'its-own'.*SWARM_MODEL"):
         mode.using(provider="groq").run(Agent(name="Triage"))
 
 
@@ -283,14 +283,14 @@ def test_a_missing_key_is_not_made_up_from_another(serve, monkeypatch):
     server = serve("groq", "OK")
     monkeypatch.delenv("GROQ_API_KEY")
     with pytest.raises(UsageError, match="GROQ_API_KEY"):
-        Swarm(api_key="sk-mine").run(Agent(provider="groq"), user())
+        Swarm(api_key="sk-mine").run(Agent(provider="groq", model="m"), user())
     assert not server.requests
 
 
 @pytest.mark.parametrize("named", [{}, {"provider": "vllm"}])
 def test_openais_key_does_not_follow_an_address_given_in_code(named, server):
     server.script("OK")
-    Swarm(base_url=server.url, **named).run(Agent(), user())
+    Swarm(base_url=server.url, **named).run(Agent(model="m"), user())
     assert "sk-test-key" not in str(server.headers[0])
 
 

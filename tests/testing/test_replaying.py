@@ -83,7 +83,7 @@ ORDER_TYPE = "tools.refund.parameters.properties.order_id.type"
             "Refund A-17",
             ['-messages[4].content: "Refunded A-17"', '+messages[4].content: "No."'],
         ),
-        (desk(model="other"), "Refund A-17", ['-model: "gpt-4o"', '+model: "other"']),
+        (desk(model="other"), "Refund A-17", ['-model: "gpt-6-luna"', '+model: "other"']),
         (desk(model_settings={"temperature": 0}), "Refund A-17", ["+settings.temperature: 0"]),
         (
             desk(),
