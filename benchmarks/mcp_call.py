@@ -13,9 +13,9 @@ from statistics import median
 import mcp
 
 from examples import mcp_server
-from swarm.effects import Call, finish, finish_async
+from swarm.base.effects import Do, finish, finish_async
+from swarm.mcp import McpServers
 from swarm.schemas import MCPConnection
-from swarm.tools.mcp import McpServers
 
 SERVER = {"command": sys.executable, "args": [mcp_server.__file__]}
 ARGUMENTS = {"words": "middle"}
@@ -25,7 +25,7 @@ CALLS, ROUNDS = 200, 15
 def ours(servers, connections):
     for _ in range(CALLS):
         search, _ = yield from servers.tools(connections, set())
-        result = yield Call(partial(search.function, **search.check(ARGUMENTS)), inline=True)
+        result = yield Do(partial(search.function, **search.check(ARGUMENTS)), inline=True)
         assert "Middlemarch" in result
 
 

@@ -10,10 +10,10 @@ from statistics import median
 import httpx2
 
 from swarm import Provider
-from swarm.effects import finish
+from swarm.base.effects import finish
 from swarm.models.endpoints import Endpoint
 from swarm.models.exchange import Exchange
-from swarm.models.request import Question
+from swarm.models.request import Request
 
 SMALL, LARGE, ROUNDS = 1_000, 100_000, 5
 
@@ -37,7 +37,9 @@ SHAPES = {
 
 
 def seconds(pieces, on_responses):
-    exchange = Exchange(Endpoint(Provider("p")), Question("m", "", [], [], None, None, {}, True), "Agent")
+    exchange = Exchange(
+        endpoint := Endpoint(Provider("p")), Request(endpoint, "m", "", [], stream=True), "Agent"
+    )
     started = time.process_time()
     finish(exchange.read(httpx2.Response(200, content=iter(pieces)), on_responses))
     return time.process_time() - started

@@ -8,7 +8,7 @@ if TYPE_CHECKING:
     from .core import AsyncSwarm, Swarm
     from .errors import SwarmError, ToolError
     from .models.providers import Provider, add_provider
-    from .tools.decorator import tool
+    from .tools.function import tool
     from .types import CallId, Image, PendingCall, Response, Result
 
 __all__ = [
@@ -17,7 +17,7 @@ __all__ = [
 ]  # fmt: skip
 
 # Loaded on first use, so that `swarm --help` does not wait for pydantic.
-_HOMES = ("errors", "types", "core", "tools.decorator", "models.providers")
+_HOMES = ("errors", "types", "core", "tools.function", "models.providers")
 _SUBMODULES = ("core", "errors", "history", "repl", "schemas", "testing", "types", "util")
 
 if not TYPE_CHECKING:

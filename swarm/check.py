@@ -11,8 +11,8 @@ from .errors import UsageError
 from .graph import reachable
 from .models.request import chosen_tool
 from .models.retirements import retirement_notice
-from .tools.decorator import layers
 from .tools.output import FINAL_ANSWER
+from .tools.signature import layers
 from .tools.toolbox import compile_tool, toolbox
 
 

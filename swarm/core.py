@@ -4,12 +4,12 @@ from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
-from . import hooks
 from .agent import Agent as Agent
-from .client import Client
-from .effects import finish, finish_async
+from .base.effects import finish, finish_async
+from .base.text import Json
+from .engine import hooks
+from .engine.client import Client
 from .streams import AsyncStream, Stream
-from .text import Json
 from .types import Response as Response
 from .types import Result as Result
 

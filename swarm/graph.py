@@ -22,7 +22,7 @@ from pydantic import BaseModel
 
 from .agent import Agent, Delegate
 from .errors import UsageError
-from .tools.decorator import layers
+from .tools.signature import layers
 from .types import Result
 
 _MAX_DEPTH = 40

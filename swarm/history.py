@@ -6,8 +6,8 @@ A filter takes the messages, and the agent too if it has a parameter named `agen
 from collections.abc import Callable
 
 from .agent import Agent
+from .base.text import Json, content_text
 from .errors import UsageError
-from .text import Json, content_text
 
 HistoryFilter = Callable[[list[Json]], list[Json]]
 _STANDING = ("system", "developer")

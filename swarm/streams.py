@@ -3,9 +3,9 @@
 from collections.abc import AsyncIterator, Iterator
 
 from .agent import Agent
-from .effects import Flow, drive, drive_async
-from .run import Run
-from .text import Json
+from .base.effects import Flow, drive, drive_async
+from .base.text import Json
+from .engine.run import Run
 from .types import Response
 
 

@@ -5,9 +5,9 @@ from functools import lru_cache
 from typing import Any
 
 from .agent import Agent
+from .base.text import Json
 from .core import Swarm
 from .errors import OutputError, UsageError
-from .text import Json
 from .tools.output import is_typed
 from .types import Response
 

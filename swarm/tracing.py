@@ -13,11 +13,11 @@ from dataclasses import dataclass
 from itertools import groupby
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from .client import Client
+from .base.text import Json, content_text, json_bytes, parse_json
+from .engine.client import Client
 from .errors import UsageError, require
 from .schemas.base_schemas import UsageInfo
 from .schemas.steps import Step
-from .text import Json, content_text, json_bytes, parse_json
 from .types import Response
 
 if TYPE_CHECKING:

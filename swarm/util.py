@@ -4,7 +4,7 @@ import copy
 from datetime import datetime
 from typing import Any
 
-from .text import Json, printable
+from .base.text import Json, printable
 from .tools.toolbox import compile_tool
 
 

@@ -7,12 +7,9 @@ import typer
 
 from ..errors import MissingExtraError, SwarmError, UnknownConversationError, UsageError, with_notes
 from .chat import chat, run
-from .check import check
+from .deploy import serve, worker
 from .eval import evaluate
-from .graph import graph
-from .serve import serve
-from .show import show
-from .worker import worker
+from .inspect import check, graph, show
 
 _BAD_INPUT = (UsageError, UnknownConversationError, MissingExtraError)
 
@@ -49,7 +46,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
         from_provider = "openai" in sys.modules and isinstance(error, sys.modules["openai"].OpenAIError)
         if not from_provider and not isinstance(error, SwarmError | OSError):
             raise
-        from ..text import printable
+        from ..base.text import printable
 
         print(f"Error: {printable(with_notes(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, _BAD_INPUT) else 1)

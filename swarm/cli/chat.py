@@ -63,8 +63,8 @@ def run(
     ] = None,
 ) -> None:
     """Answer one message. Into a pipe, only the answer is written."""
+    from ..base.text import content_text, printable
     from ..repl.keyboard import at_terminal, is_open
-    from ..text import content_text, printable
 
     if record and not record.parent.is_dir():
         raise UsageError(f"--record: there is no folder {record.parent}.")

@@ -4,9 +4,9 @@ import time
 from collections.abc import Iterator
 from typing import Any, Self
 
+from ..base.text import Json, clip, well_formed
 from ..errors import OutputError
 from ..schemas.steps import ManySteps
-from ..text import Json, clip, well_formed
 from .cases import Case
 from .grading import OPEN, Seen, grade, question_for_judge
 from .results import Attempt

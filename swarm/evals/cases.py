@@ -19,8 +19,8 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from ..agent import as_list
-from ..messages import read_messages
-from ..text import Json, clip, content_text
+from ..base.messages import read_messages
+from ..base.text import Json, clip, content_text
 
 ANY_TOOL = "*"
 ALIASES = {"function": "tool", "messages": "conversation"}

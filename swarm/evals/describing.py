@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..text import printable
+from ..base.text import printable
 from .results import Comparison, Report
 from .statistics import percent
 

@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ..text import printable, well_formed
+from ..base.text import printable, well_formed
 from .results import Report
 
 # CI shows a skipped test as green, and an inconclusive case is not a pass.

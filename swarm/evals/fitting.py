@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from difflib import get_close_matches
 
-from ..text import Json
+from ..base.text import Json
 from ..tools.toolbox import toolbox
 from .cases import ANY_TOOL, Case, Handoff, unknown
 from .reading import refuse

@@ -10,9 +10,9 @@ from typing import Any
 import yaml
 from pydantic import ValidationError
 
+from ..base.text import Json, clip
 from ..errors import UsageError
 from ..loading import load_attribute
-from ..text import Json, clip
 from .cases import Case, parse_json, unknown
 from .sizes import MAX_BYTES, MAX_CASES, MAX_YAML_CHARACTERS, TOO_DEEP, Allowance
 from .tables import read_table

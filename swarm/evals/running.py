@@ -12,10 +12,10 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ..agent import Agent, check_agent, names_a_model
-from ..client import Client
+from ..base.text import Json, well_formed
 from ..core import Swarm
+from ..engine.client import Client
 from ..errors import MissingExtraError, SwarmError, UsageError
-from ..text import Json, well_formed
 from .attempts import Play
 from .baseline import compare, identity, load_report
 from .cases import Case

@@ -6,11 +6,11 @@ from functools import partial
 from typing import Any
 
 from ..agent import Agent
-from ..context import private_copy
 from ..core import Swarm
+from ..engine.context import private_copy
+from ..engine.run import Run
 from ..errors import ToolError
 from ..graph import reachable, referred_agents
-from ..run import Run
 from ..schemas.steps import Step
 from ..tools.output import FINAL_ANSWER
 from ..tools.tool import CONTEXT, Tool

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from ..text import Json, clip
+from ..base.text import Json, clip
 from .cases import ALIASES, Case, Expectations, parse_json, unknown
 
 _INPUTS = {"input", "turns", "conversation"}

@@ -14,9 +14,9 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from ..agent import Agent
+from ..base.text import Json
 from ..errors import ToolError
-from ..text import Json
-from ..tools.decorator import layers
+from ..tools.signature import layers
 from ..tools.tool import CONTEXT
 from ..types import Result
 

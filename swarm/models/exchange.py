@@ -3,28 +3,37 @@
 import re
 import sys
 from dataclasses import replace
-from types import GeneratorType
 from typing import Any
 
-from ..effects import Closing, Flow
+from ..base.effects import Closing, Flow
+from ..base.text import Json, clip, json_bytes, parse_json
 from ..errors import ModelError, UsageError
-from ..text import Json, clip, json_bytes, parse_json
 from .endpoints import Endpoint
 from .merging import MALFORMED, Merger, RejectedCallError, Reply
 from .providers import Provider
-from .request import Question, chat_request
+from .request import Request, chat_request
 from .responses import REPLAYED, EventReader, as_completion, responses_request
 from .retirements import retirement_notice, warn_once
-from .transport import CHAT, RESPONSES, Chunks, create, offers_responses, read_whole, send
+from .transport import CHAT, RESPONSES, Chunks, offers_responses, read_whole, send
 
 REJECTED_CALL_RETRIES = 2
 REJECTED_CALL = "[The server refused your tool call. Call only the tools offered, with valid arguments. {}]"
 
 
+def ask(request: Request, speaker: str) -> Flow[Reply]:
+    """Send a request, and read its reply. Yields Swarm's stream chunks for `speaker` as they arrive."""
+    return Exchange(request.endpoint, request, speaker).ask()
+
+
+def read(answer: Any, request: Request, speaker: str) -> Flow[Reply]:
+    """Read what something else got for a request: a chat completion, or an iterator of its chunks."""
+    return Exchange(request.endpoint, request, speaker).read(answer)
+
+
 class Exchange:
     """Yields Swarm's stream chunks for `speaker` as they arrive."""
 
-    def __init__(self, endpoint: Endpoint, question: Question, speaker: str) -> None:
+    def __init__(self, endpoint: Endpoint, question: Request, speaker: str) -> None:
         self.endpoint, self.question, self.speaker = endpoint, question, speaker
         self.shown = False
         """Whether the consumer has seen anything. After that, nothing is tried again."""
@@ -70,26 +79,6 @@ class Exchange:
                 error.add_note(notice)
         return False
 
-    def ask_for_sdk_object(self) -> Flow[Any]:
-        """What Swarm's `get_chat_completion` returns: a ChatCompletion, or an iterator of its chunks."""
-        from openai.types.chat import ChatCompletion, ChatCompletionChunk
-
-        if self._on_responses():
-            reply = yield from self.ask()
-            part = "delta" if self.question.stream else "message"
-            choice = {"index": 0, part: reply.message, "finish_reason": reply.finish_reason}
-            whole = {"choices": [choice], "usage": reply.usage}
-            answer: Any = [whole] if self.question.stream else whole
-        else:
-            answer = yield create(self.endpoint.client.chat.completions, self._request(False))
-        if isinstance(answer, dict):
-            return ChatCompletion.construct(**answer)
-        if isinstance(answer, list | GeneratorType):
-            return (
-                ChatCompletionChunk.construct(**each) if isinstance(each, dict) else each for each in answer
-            )
-        return answer
-
     def read(self, answer: Any, on_responses: bool = False) -> Flow[Reply]:
         merger = Merger()
         try:
@@ -124,8 +113,6 @@ class Exchange:
             raise ModelError("The stream ended before the reply was finished.")
         if self.shown:
             yield {"delim": "end"}
-        else:
-            yield from whole_message_chunks(None, self.speaker)
 
     def _on_responses(self) -> bool:
         row, model = self.endpoint.provider, self.question.model
@@ -161,7 +148,7 @@ def _is_rejected_call(error: Exception) -> bool:
     return isinstance(error, RejectedCallError) or getattr(error, "code", None) == "tool_use_failed"
 
 
-def is_outage(error: Exception) -> bool:
+def is_outage(error: Exception, request: Request) -> bool:
     """Whether the model is down or rate-limited, so that another might answer."""
     status = getattr(error, "status_code", None)
     if isinstance(status, int):

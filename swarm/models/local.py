@@ -13,8 +13,8 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+from ..base.text import Json
 from ..errors import ModelError, SwarmError, UsageError, require
-from ..text import Json
 from .local_prompt import ChatTemplate, call_grammar, json_rule, split_calls, wants_typed_output
 from .merging import Merger
 from .request import SDK_OPTIONS, chosen_tool

@@ -15,7 +15,7 @@ from typing import Any, NoReturn
 from jinja2 import TemplateError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from ..text import Json, content_text, is_handoff_text, well_formed
+from ..base.text import Json, content_text, is_handoff_text, well_formed
 from ..tools.output import FINAL_ANSWER
 
 to_json = partial(json.dumps, ensure_ascii=False)

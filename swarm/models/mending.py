@@ -8,7 +8,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from ..text import Json, content_text, legal_name
+from ..base.text import Json, content_text, legal_name
 from .providers import Provider
 
 NO_RESULT = "Error: this call has no result. It may not have run."

@@ -5,8 +5,9 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
+from ..base.text import Json, clip, content_text, parse_json, well_formed
 from ..errors import ModelError
-from ..text import Json, clip, content_text, parse_json, well_formed
+from ..tools.tool import Tool
 
 # Fields that are not gathered: those read here, labels that every chunk repeats, and the keys of our own chunks.
 _KNOWN = frozenset(
@@ -21,8 +22,10 @@ MALFORMED = (AttributeError, LookupError, TypeError, RecursionError)
 @dataclass(slots=True)
 class Reply:
     message: Json
-    finish_reason: str | None
-    usage: Json | None
+    finish_reason: str | None = "stop"
+    usage: Json | None = None
+    tools: list[Tool] | None = None
+    """Those that its calls may run. None stands for the tools of the request."""
 
 
 @dataclass(slots=True)

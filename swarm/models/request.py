@@ -1,10 +1,12 @@
 """One model call's request, in Chat Completions form. Nothing unset is sent."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..agent import DEFAULT_MODEL
-from ..text import Json, clip
+from ..base.text import Json, clip
+from ..tools.tool import Tool
+from .endpoints import Endpoint
 from .mending import in_strict_turns, tool_traffic_as_text, wire_messages
 from .providers import Provider
 
@@ -14,15 +16,18 @@ _EFFORT_SETTINGS = frozenset({"reasoning_effort", "reasoning"})
 
 
 @dataclass(slots=True)
-class Question:
+class Request:
+    """One model call, before any provider's wire has shaped it."""
+
+    endpoint: Endpoint
     model: str
     instructions: str
     history: list[Json]
-    tools: list[Json]
-    tool_choice: str | Json | None
-    parallel_tool_calls: bool | None
-    settings: Json
-    stream: bool
+    tools: list[Tool] = field(default_factory=list)
+    tool_choice: str | Json | None = None
+    parallel_tool_calls: bool | None = None
+    settings: Json = field(default_factory=dict)
+    stream: bool = False
     by_default: bool = False
     """Nobody chose the model."""
 
@@ -34,7 +39,7 @@ class Question:
         return _EFFORT_SETTINGS.isdisjoint([*self.settings, *(self.settings.get("extra_body") or ())])
 
 
-def chat_request(question: Question, row: Provider, replay: tuple[str, ...]) -> Json:
+def chat_request(question: Request, row: Provider, replay: tuple[str, ...]) -> Json:
     """The keywords for `chat.completions.create`."""
     messages = wire_messages(question.history, row, replay)
     tool_fields = _tool_fields(question, row)
@@ -65,8 +70,8 @@ def chosen_tool(tool_choice: Any) -> str | None:
     return None if tool_choice in (None, "auto", "none", "required", "any") else str(tool_choice)
 
 
-def _tool_fields(question: Question, row: Provider) -> Json:
-    tools, choice = question.tools, question.tool_choice
+def _tool_fields(question: Request, row: Provider) -> Json:
+    tools, choice = [tool.schema for tool in question.tools], question.tool_choice
     if not tools or (choice == "none" and choice not in row.tool_choices):
         return {}
     if limit := row.description_limit:

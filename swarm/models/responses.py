@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from ..text import Json, content_text
+from ..base.text import Json, content_text
 
 REASONING = "reasoning_items"
 REPLAYED = (REASONING, "phase")

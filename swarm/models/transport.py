@@ -13,9 +13,9 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from ..effects import END, Call, Closing, Flow, Pull
+from ..base.effects import END, Closing, Do, Flow, Pull
+from ..base.text import Json, clip, json_bytes, parse_json
 from ..errors import ModelError
-from ..text import Json, clip, json_bytes, parse_json
 from .request import SDK_OPTIONS
 
 CHAT, RESPONSES = "/chat/completions", "/responses"
@@ -35,9 +35,7 @@ def send(client: Any, path: str, request: Json) -> Flow[Any]:
     payload = {"body": _sendable(body)} if "Azure" in type(client).__name__ else {"content": json_bytes(body)}
     stream = bool(body.get("stream"))
     return (
-        yield Call(
-            partial(client.post, path, cast_to=response_type, options=options, stream=stream, **payload)
-        )
+        yield Do(partial(client.post, path, cast_to=response_type, options=options, stream=stream, **payload))
     )
 
 
@@ -57,13 +55,13 @@ def offers_responses(client: Any) -> bool:
     return resource is not None and (_is_stock(client.chat.completions) or not _is_stock(resource))
 
 
-def create(resource: Any, request: Json) -> Call:
+def create(resource: Any, request: Json) -> Do:
     request = _sendable(request)
     if known := _keywords(resource.__class__):  # The SDK refuses other keywords, such as `top_k`.
         extras = {key: request.pop(key) for key in request.keys() - known}
         if extras:
             request["extra_body"] = extras | request.get("extra_body", {})
-    return Call(
+    return Do(
         partial(resource.create, **request),
         inline=type(resource).__name__ in ("AsyncCompletions", "AsyncResponses") and _is_stock(resource),
     )

@@ -7,16 +7,16 @@ from pathlib import Path
 from rich.table import Table
 
 from ..agent import Agent, as_list
-from ..context import for_record
+from ..base.text import clip
+from ..engine.context import for_record
 from ..errors import UsageError
 from ..graph import reachable
 from ..schemas.steps import Step
-from ..text import clip
 from ..tools.toolbox import toolbox
 from .keyboard import ask
 from .printer import arguments_text, json_text
 from .screen import Part, named, styled
-from .session import Session, Turn
+from .session import Round, Session
 
 _CASES = "cases.yaml"
 
@@ -129,16 +129,16 @@ class Commands:
             raise UsageError(f"{problem}. The agents are: {', '.join(each.name for each in agents)}.")
         return found[0]
 
-    def _answered(self) -> list[Turn]:
+    def _answered(self) -> list[Round]:
         if turns := [turn for turn in self._session.turns if turn.messages]:
             return turns
         raise UsageError("No message has been answered yet.")
 
-    def _last_handoff(self) -> Turn | None:
+    def _last_handoff(self) -> Round | None:
         turns = reversed(self._session.turns)
         return next((t for t in turns if any(step.handoff and not step.parent_id for step in t.steps)), None)
 
-    def _turn_in_question(self) -> Turn:
+    def _turn_in_question(self) -> Round:
         """If messages have followed the last handoff, the fault may as well be one that did not happen."""
         latest = self._answered()[-1]
         handoff = self._last_handoff() or latest
@@ -169,7 +169,7 @@ class Commands:
         self._session.screen.console.print(table)
 
 
-def _quoted(turn: Turn) -> str:
+def _quoted(turn: Round) -> str:
     return json_text(clip(turn.record.task or "", 60))
 
 

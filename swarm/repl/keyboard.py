@@ -4,7 +4,7 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 
-from ..text import Json, printable
+from ..base.text import Json, printable
 from ..types import PendingCall
 from .printer import arguments_text
 from .screen import Screen, named

@@ -9,7 +9,7 @@ from rich.markdown import Markdown, TableElement
 from rich.segment import Segment, Segments
 from rich.table import Table
 
-from ..text import printable, well_formed
+from ..base.text import printable, well_formed
 
 # rich leaves out HTML, such as <order id>, and link definitions. An entity could spell a control character.
 _PARSER = MarkdownIt("commonmark", {"html": False}).enable(["strikethrough", "table"])

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from contextlib import suppress
 from typing import Any
 
+from ..base.text import Json, clip, content_text, is_handoff_text, parse_json
 from ..schemas.steps import Step
-from ..text import Json, clip, content_text, is_handoff_text, parse_json
 from ..types import Response
 from .screen import Screen, named
 

@@ -7,10 +7,10 @@ from functools import partial
 from typing import Any, Unpack
 
 from ..agent import Agent
+from ..base.messages import read_messages
+from ..base.text import Json
 from ..core import Context, RunOptions, Swarm
 from ..errors import SwarmError, UsageError, with_notes
-from ..messages import read_messages
-from ..text import Json
 from ..types import Response
 from .commands import NAMES, Commands
 from .keyboard import ask, enable_editing

@@ -13,7 +13,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 from rich.text import Text
 
-from ..text import printable, well_formed
+from ..base.text import printable, well_formed
 from .markdown import Blocks, render
 
 Part = str | tuple[str, str]

@@ -9,16 +9,16 @@ from pathlib import Path
 from typing import Any
 
 from ..agent import Agent, check_agent
-from ..context import changes, lay_over, private_copy
+from ..base.messages import read_messages
+from ..base.text import Json, printable
 from ..core import Context, RunOptions, Swarm
+from ..engine.context import changes, lay_over, private_copy
+from ..engine.response import total_usage, transcript
+from ..engine.run import logger
+from ..engine.start import read_context
 from ..errors import UnknownConversationError, UsageError
-from ..messages import read_messages
-from ..opening import read_context
-from ..record import total_usage, transcript
-from ..run import logger
 from ..schemas.base_schemas import new_id
 from ..schemas.steps import ManySteps, Step
-from ..text import Json, printable
 from ..types import Response
 from .keyboard import decide
 from .printer import Printer
@@ -34,7 +34,7 @@ _STOPS = {
 
 
 @dataclass
-class Turn:
+class Round:
     """A user's message, how things stood when it was sent, and the runs that answered it."""
 
     position: int
@@ -92,7 +92,7 @@ class Session:
     def start(self, conversation_id: str | None = None) -> None:
         self.conversation_id = conversation_id
         self.agent, self.context, self.messages = self.first_agent, self._given, list(self._seed)
-        self.turns: list[Turn] = []
+        self.turns: list[Round] = []
 
     def reset(self) -> None:
         """A stored conversation stays in the store, and a new one begins."""
@@ -114,7 +114,7 @@ class Session:
         """A stored conversation takes no new message while a call waits."""
         stored = self.catch_up()
         if stored and stored.pending and self.asks:
-            self.turns.append(Turn(len(self.messages), self.agent, self.context))
+            self.turns.append(Round(len(self.messages), self.agent, self.context))
             self._settle(stored, Printer(self.screen))
         return stored
 
@@ -122,7 +122,7 @@ class Session:
         """Run one turn. If it raises, what it had done until then is kept."""
         stored, before = self.decide_stored(), len(self.messages)
         self.messages.append({"role": "user", "content": text})
-        self.turns.append(turn := Turn(len(self.messages), self.agent, self.context))
+        self.turns.append(turn := Round(len(self.messages), self.agent, self.context))
         # A store has the history and what tools changed. It must not be given those as the caller's own.
         context = self.context if self.conversation_id is None else self._given
         messages = self.messages[before if stored else 0 :]

@@ -6,7 +6,7 @@ import json
 from functools import cache
 from typing import TYPE_CHECKING, Any
 
-from ..text import printable
+from ..base.text import printable
 from .timeline import Message, Timeline, duration
 
 if TYPE_CHECKING:

@@ -6,7 +6,7 @@ from rich.console import Console
 from rich.padding import Padding
 from rich.text import Text
 
-from ..text import printable
+from ..base.text import printable
 from .timeline import Message, Row, Timeline, duration
 
 _COLOURS = ("blue", "green", "magenta", "cyan", "yellow")

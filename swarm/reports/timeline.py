@@ -11,11 +11,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ..base.text import Json, content_text, handoff_text
+from ..engine.response import total_usage
+from ..engine.state import State
 from ..errors import UsageError
-from ..record import total_usage
 from ..schemas.steps import ManySteps, Step
-from ..state import State
-from ..text import Json, content_text, handoff_text
 
 _ENTRIES_WITH_A_STEP = ("reply", "failure", "result")
 

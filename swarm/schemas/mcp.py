@@ -1,4 +1,4 @@
-"""How to reach MCP servers. Plain data: connecting is the job of `swarm.tools.mcp`."""
+"""How to reach MCP servers. Plain data: connecting is the job of `swarm.mcp`."""
 
 import re
 from collections.abc import Iterator

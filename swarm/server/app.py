@@ -14,16 +14,16 @@ from starlette.routing import Route
 
 from .. import types
 from ..agent import Agent
+from ..base.effects import called
+from ..base.text import Json, clip, legal_name
 from ..core import AsyncSwarm
 from ..errors import ResumeError, SwarmError, UnknownConversationError, UsageError
 from ..schemas.base_schemas import ModelCard
-from ..text import Json, clip, legal_name
 from . import bodies, speakers
 from .access import Access, unknown_caller
-from .calling import called
 from .completion import Completion, Runs
 from .refusals import INTERNAL, Refusal, json_response, logger, refusal_for
-from .reply import Reply, visible
+from .reply import Answer, visible
 
 ONLY_OWNER = "default"
 MAX_OWNER_LENGTH = 120
@@ -111,7 +111,7 @@ class Server(Starlette):
             agent = await self._speakers.find(digests) or agent
         context = await self._context_of(owner, request)
         run = partial(self._client.run, agent, messages, context, conversation_id=stored_id, **self._options)
-        reply = Reply(self._client, run, bool(asked.stream))
+        reply = Answer(self._client, run, bool(asked.stream))
 
         async def note_speaker() -> None:
             if not stored_id:

@@ -7,8 +7,8 @@ from pydantic import Field, ValidationError, field_validator, model_validator
 from starlette.requests import Request
 from starlette.types import Message
 
+from ..base.text import Json, clip
 from ..schemas.base_schemas import ChatCompletionRequest, ChatMessageInput, ImageUrlContent, Schema
-from ..text import Json, clip
 from .refusals import Refusal
 
 MAX_MESSAGES = 2000

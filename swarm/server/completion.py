@@ -9,6 +9,7 @@ from typing import Any
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
+from ..base.text import json_bytes
 from ..schemas.base_schemas import (
     ChatCompletionResponse,
     ChatCompletionResponseChoice,
@@ -17,10 +18,9 @@ from ..schemas.base_schemas import (
     DeltaMessage,
     new_id,
 )
-from ..text import json_bytes
 from .bodies import ChatRequest
 from .refusals import Refusal, refusal_for
-from .reply import Reply
+from .reply import Answer
 
 KEEP_ALIVE_SECONDS = 15.0
 _STREAM_HEADERS = [
@@ -59,7 +59,7 @@ class SwarmCompletion(ChatCompletionResponse):
 class Completion(Response):
     """`after` is awaited once the reply is whole, before the caller can know that it is."""
 
-    def __init__(self, asked: ChatRequest, reply: Reply, runs: Runs, after: Callable[[], Awaitable[None]]):
+    def __init__(self, asked: ChatRequest, reply: Answer, runs: Runs, after: Callable[[], Awaitable[None]]):
         self._asked, self._reply, self._runs, self._after = asked, reply, runs, after
         self._head = {"id": f"chatcmpl-{new_id()}", "created": int(time.time()), "model": asked.model}
         self._begun = False

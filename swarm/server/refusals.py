@@ -8,7 +8,7 @@ from starlette.exceptions import HTTPException
 from starlette.responses import Response
 
 from .. import errors
-from ..text import Json, json_bytes
+from ..base.text import Json, json_bytes
 
 logger = logging.getLogger("swarm.server")
 

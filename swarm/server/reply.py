@@ -6,13 +6,13 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
+from ..base.text import Json, content_text, well_formed
 from ..core import AsyncSwarm
+from ..engine.response import total_usage
 from ..history import is_from_user
-from ..record import total_usage
 from ..schemas.base_schemas import UsageInfo
 from ..schemas.steps import Step
 from ..streams import AsyncStream
-from ..text import Json, content_text, well_formed
 from ..tools.output import is_typed
 from ..types import Response
 from .refusals import logger
@@ -21,7 +21,7 @@ WAITING = "This request is waiting for a decision."
 NO_APPROVER = "It needs a person's decision, which cannot be given in this chat."
 
 
-class Reply:
+class Answer:
     """`begin(stream=...)` starts the run. Once `pieces` has ended, `text` and `response` are whole."""
 
     response: Response

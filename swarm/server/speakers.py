@@ -10,8 +10,8 @@ from collections import OrderedDict
 from typing import Protocol
 
 from ..agent import Agent
+from ..base.text import Json, content_text, json_bytes
 from ..core import AsyncSwarm
-from ..text import Json, content_text, json_bytes
 
 WINDOW = 6
 """Messages in a digest. More would fail the UIs that trim their history; fewer would mix chats up."""

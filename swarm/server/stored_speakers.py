@@ -6,10 +6,10 @@ from collections.abc import Iterable
 from sqlalchemy import Column, Double, Index, MetaData, Table, Text, bindparam, inspect, select
 
 from ..agent import Agent
+from ..base.effects import called
 from ..errors import StoreError
 from ..graph import agents_by_name
 from ..store import Store
-from .calling import called
 from .refusals import logger
 
 KEPT_SECONDS = 90 * 24 * 3600

@@ -14,9 +14,9 @@ from typing import Any
 from sqlalchemy import Connection, Engine, Row, bindparam, inspect, select
 from sqlalchemy.exc import IntegrityError
 
+from ..base.text import Json, clip
 from ..errors import BusyError, StoreError, UnknownConversationError, UsageError
 from ..schemas.steps import Step
-from ..text import Json, clip
 from .databases import Release, database_at
 from .format import (
     PENDING_CHANGE,

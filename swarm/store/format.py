@@ -6,8 +6,8 @@ from typing import Any
 
 from sqlalchemy import Column, Double, ForeignKey, Integer, MetaData, Table, Text
 
+from ..base.text import Json
 from ..schemas.steps import Step
-from ..text import Json
 
 VERSION = 1
 

@@ -15,12 +15,12 @@ from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
+from ..base.text import Json, well_formed
 from ..errors import UsageError
 from ..models.exchange import Exchange
 from ..models.mending import wire_messages
 from ..models.providers import Provider
 from ..models.request import SDK_OPTIONS
-from ..text import Json, well_formed
 
 HEADER = {"swarm_recording": 1}
 _NO_QUIRKS = Provider("recording")
@@ -47,7 +47,7 @@ def request_of(exchange: Exchange) -> Request:
         "agent": exchange.speaker,
         "model": question.model,
         "instructions": question.instructions,
-        "tools": [tool["function"] for tool in question.tools],
+        "tools": [tool.schema["function"] for tool in question.tools],
         "tool_choice": question.tool_choice,
         "parallel_tool_calls": question.parallel_tool_calls,
         "settings": _without_secrets(to_jsonable_python(settings, fallback=repr)),

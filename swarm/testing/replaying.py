@@ -10,13 +10,13 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..client import Client
-from ..effects import Flow
+from ..base.effects import Flow
+from ..base.text import Json, clip, printable
+from ..engine.client import Client
+from ..engine.run import logger
 from ..errors import ModelError, SwarmError
 from ..models.exchange import Exchange, is_outage
 from ..models.merging import Reply
-from ..run import logger
-from ..text import Json, clip, printable
 from .recording import Recording, Request, keys_in_use, load, masked, request_of, save, shared_start
 from .scripted import completion
 
@@ -85,7 +85,10 @@ class _Recorder:
         try:
             reply = yield from asking
         except Exception as error:  # Kept, so that a fallback replays. Its text may quote the key.
-            failure = {"error": type(error).__name__, "outage": is_outage(error) and not exchange.shown}
+            failure = {
+                "error": type(error).__name__,
+                "outage": is_outage(error, exchange.question) and not exchange.shown,
+            }
             self.recording.setdefault(request, []).append(failure)
             raise
         said = reply.message | {"finish_reason": reply.finish_reason, "usage": reply.usage}

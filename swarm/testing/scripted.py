@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from types import SimpleNamespace
 from typing import Any
 
-from ..text import Json
+from ..base.text import Json
 
 
 def call(name: str, arguments: Json | str | None = None, /, **keywords: Any) -> Json:

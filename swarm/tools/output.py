@@ -3,10 +3,9 @@
 import re
 from typing import Any
 
+from ..base.text import Json
 from ..errors import ArgumentError, UsageError
-from ..text import Json
-from .annotations import shape_of
-from .json_schema import object_schema
+from .annotations import object_schema, shape_of
 from .tool import Tool, parse_arguments, tool_schema
 
 FINAL_ANSWER = "final_answer"

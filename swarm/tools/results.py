@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic_core import to_jsonable_python
 
 from ..agent import Agent
-from ..text import handoff_text, well_formed
+from ..base.text import handoff_text, well_formed
 from ..types import Image, Result
 
 

@@ -5,6 +5,7 @@ import inspect
 import sys
 import typing
 import warnings
+from collections.abc import Iterator
 from dataclasses import dataclass
 from inspect import Parameter
 from types import SimpleNamespace
@@ -12,12 +13,10 @@ from typing import Annotated, Any
 
 from pydantic.fields import FieldInfo
 
+from ..base.text import Json, clip
 from ..errors import ArgumentError
-from ..text import Json, clip
 from ..types import CallId
-from .annotations import Shape, shape_of
-from .decorator import layers
-from .json_schema import object_schema
+from .annotations import Shape, object_schema, shape_of
 from .tool import CONTEXT
 
 
@@ -137,3 +136,17 @@ def _shape(annotation: Any, default: Any) -> Shape | None:
     if isinstance(default, FieldInfo):
         return shape_of(Annotated[Any if unannotated else annotation, default])
     return None if unannotated else shape_of(annotation)
+
+
+def layers(function: Any) -> Iterator[Any]:
+    """A callable and all that it wraps, outermost first."""
+    while function is not None:
+        yield function
+        if isinstance(function, functools.partial):
+            function = function.func
+        elif inspect.ismethod(function):
+            function = function.__func__
+        elif inspect.isroutine(function) or inspect.isclass(function) or hasattr(function, "__wrapped__"):
+            function = getattr(function, "__wrapped__", None)
+        else:
+            function = type(function).__call__

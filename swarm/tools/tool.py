@@ -1,14 +1,16 @@
-"""The one shape that every kind of tool is compiled to."""
+"""The one shape that every kind of tool is compiled to, and tools that come as a JSON Schema."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 from typing import Any
 
 from pydantic_core import from_json
 
 from ..agent import Agent
-from ..errors import ArgumentError
-from ..text import Json, clip
+from ..base.text import Json, clip, json_bytes, legal_name, parse_json
+from ..errors import ArgumentError, UsageError
 
 CONTEXT = "context_variables"
 MAX_ARGUMENT_CHARACTERS = 10_000_000
@@ -32,15 +34,17 @@ class Tool:
     """The function never blocks."""
     handoff: Agent | None = None
     delegate: Agent | None = None
+    source: Any = None
+    """What it was made from: an entry of the agent's `functions`, or else None."""
+    stand_in: bool = False
+    """It answers in the place of the app's own tool, so none of the app's ways to run tools gets it."""
 
     @property
     def schema_only(self) -> bool:
         return self.function is None and self.delegate is None
 
-    # Overridden Swarm hooks expect functions.
     def __call__(self, **arguments: Any) -> Any:
-        if self.function is None:
-            raise ArgumentError(f"{self.name} cannot be called from here.")
+        assert self.function
         return self.function(**arguments)
 
     def __getattr__(self, attribute: str) -> str:
@@ -66,3 +70,44 @@ def parse_arguments(text: str) -> Json:
     if not isinstance(arguments, dict):
         raise ArgumentError(f"The arguments must be a JSON object, not: {clip(text)}")
     return arguments
+
+
+def schema_only_tool(schema: Json) -> Tool:
+    """OpenAI's dict format. It is sent as written, and the caller answers its calls."""
+    if "function" not in schema and "name" in schema:  # The flat form of the Responses API.
+        schema = {"type": "function", "function": {key: schema[key] for key in schema if key != "type"}}
+    function = schema.get("function")
+    name = function.get("name") if isinstance(function, dict) else None
+    if not isinstance(name, str) or legal_name(name) != name or schema.get("type") != "function":
+        raise UsageError(
+            'A tool schema must be {"type": "function", "function": {"name": ..., "parameters": ...}}, named '
+            f"with 1 to 64 letters, digits, _ or -. Got: {clip(repr(schema))}"
+        )
+    return Tool(name, schema, schema_check(name, schema["function"].get("parameters", {})))
+
+
+def schema_check(name: str, parameters: Json) -> Callable[[Json], Json]:
+    """A `Tool.check` that validates against a JSON Schema. Raises UsageError if the schema is invalid."""
+    return _compile(name, json_bytes(parameters))
+
+
+@lru_cache(maxsize=2048)
+def _compile(name: str, parameters: bytes) -> Callable[[Json], Json]:
+    import jsonschema_rs
+
+    try:
+        validator = jsonschema_rs.validator_for(parse_json(parameters), validate_formats=True, offline=True)
+    except (ValueError, jsonschema_rs.ReferencingError) as error:
+        cause = str(error).partition("\n")[0]
+        raise UsageError(f"The parameters of tool {name!r} are not a usable JSON Schema: {cause}") from None
+
+    def check(arguments: Json) -> Json:
+        problems = [
+            f"{'.'.join(map(str, error.instance_path)) or 'arguments'}: {clip(error.message, 300)}"
+            for error in islice(validator.iter_errors(arguments), 10)
+        ]
+        if problems:
+            raise ArgumentError("; ".join(problems) + ".")
+        return arguments
+
+    return check

@@ -1,15 +1,17 @@
-"""All the tools of one agent, by name."""
+"""All the tools of one agent, by name: its functions, its delegates and its handoffs."""
 
+import re
+from collections import Counter
+from collections.abc import Container, Iterator
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 from ..agent import Agent, Delegate, not_a_tool
-from ..errors import UsageError
-from ..text import legal_name
-from .declared import schema_only_tool
-from .functions import LAMBDA, function_tool
-from .tool import Tool
-from .transfers import delegate_tool, handoff_tools
+from ..base.text import Json, legal_name, tagged_name
+from ..errors import ArgumentError, UsageError
+from .function import LAMBDA, function_tool
+from .tool import Tool, schema_only_tool, tool_schema
 
 Toolbox = dict[str, Tool]
 
@@ -17,11 +19,10 @@ Toolbox = dict[str, Tool]
 def toolbox(agent: Agent) -> Toolbox:
     """The agent's functions and handoffs as they are now. Nothing is called, and no MCP server is asked."""
     tools: Toolbox = {}
-    sources: dict[str, Any] = {}
     for source in agent.functions:
         tool = compile_tool(source)
         if tool.name in tools:
-            if sources[tool.name] == source:
+            if tools[tool.name].source == source:
                 continue
             if tool.name != LAMBDA:
                 raise UsageError(
@@ -29,7 +30,7 @@ def toolbox(agent: Agent) -> Toolbox:
                     "Rename one, for example with tool(name=...)(function)."
                 )
             tool = renamed(tool, f"{LAMBDA}_{len(tools) + 1}")
-        tools[tool.name], sources[tool.name] = tool, source
+        tool.source, tools[tool.name] = source, tool
     if agent.handoffs:
         tools |= {tool.name: tool for tool in handoff_tools(agent, tools)}
     return tools
@@ -55,3 +56,63 @@ def renamed(tool: Tool, name: str, description: str | None = None) -> Tool:
         tool.schema["function"] | {"name": name} | ({"description": description} if description else {})
     )
     return replace(tool, name=name, schema={"type": "function", "function": function})
+
+
+_REASON = {
+    "type": "object",
+    "properties": {"reason": {"type": "string", "description": "Why, in a few words."}},
+    "required": [],
+}
+_TASK = {
+    "type": "object",
+    "properties": {"task": {"type": "string", "description": "The whole task. The agent sees nothing else."}},
+    "required": ["task"],
+}
+
+
+def handoff_tools(agent: Agent, taken: Container[str]) -> Iterator[Tool]:
+    targets: dict[str, Agent] = {}
+    for target in agent.handoffs:
+        if not isinstance(target, Agent):
+            raise UsageError(f"The handoffs of {agent.name!r} hold {target!r:.80}, which is not an Agent.")
+        if targets.setdefault(target.name, target) is not target:
+            raise UsageError(f"{agent.name!r} hands off to two agents named {target.name!r}. Rename one.")
+    names = [_tool_name("transfer_to", name) for name in targets]
+    uses = Counter(names)
+    for name, target in zip(names, targets.values(), strict=True):
+        # Every party to a clash is tagged, so that no name depends on the order of the list.
+        unique = tagged_name(name, target.name) if uses[name] > 1 or name in taken else name
+        yield _handoff_tool(unique, target)
+
+
+def _handoff_tool(name: str, target: Agent) -> Tool:
+    description = f"Hand the conversation to {target.name}. {target.description or ''}".strip()
+    schema = tool_schema(name, description, _REASON)
+    return Tool(name, schema, _reason_only, lambda **_: target, inline=True, handoff=target)
+
+
+def delegate_tool(delegate: Delegate) -> Tool:
+    agent = delegate.agent
+    name = legal_name(delegate.name) if delegate.name else _tool_name("ask", agent.name)
+    description = (
+        delegate.description or f"Give {agent.name} a task and get its answer. {agent.description or ''}"
+    )
+    return Tool(name, tool_schema(name, description.strip(), _TASK), _task_only, delegate=agent)
+
+
+@lru_cache(maxsize=2048)
+def _tool_name(verb: str, agent_name: str) -> str:
+    words = re.findall(r"[^\W_]+", agent_name.lower())
+    return legal_name("_".join([verb, *words]))
+
+
+def _reason_only(arguments: Json) -> Json:
+    """Models invent arguments for handoffs, and refusing those would only cost a turn."""
+    reason = arguments.get("reason")
+    return {"reason": reason} if isinstance(reason, str) else {}
+
+
+def _task_only(arguments: Json) -> Json:
+    if arguments.keys() != {"task"} or not isinstance(arguments["task"], str):
+        raise ArgumentError("Accepted arguments: task, a string.")
+    return arguments

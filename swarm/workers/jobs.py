@@ -16,16 +16,16 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, W
 from sqlalchemy import Select, bindparam, func, select, text
 
 from .. import errors
-from ..context import survives_json
+from ..base.messages import read_messages
+from ..base.text import Json, clip
+from ..engine.context import survives_json
+from ..engine.start import read_context, read_decisions
 from ..errors import SwarmError, UsageError
-from ..messages import read_messages
-from ..opening import read_context, read_decisions
 from ..schemas.base_schemas import Schema, new_id
 from ..store import Store
 from ..store.conversations import checked_id
 from ..store.format import encode
 from ..store.job_rows import UNFINISHED, WORKFLOW, has_jobs_table, jobs_table
-from ..text import Json, clip
 from ..types import PendingCall, StopReason
 
 APPLICATION = "swarm"

@@ -19,16 +19,16 @@ from sqlalchemy import select
 
 from .. import errors
 from ..agent import Agent
+from ..base.text import Json
 from ..core import AsyncSwarm
+from ..engine.run import logger
+from ..engine.start import read_decisions
 from ..errors import AlreadyDecidedError, BusyError, SwarmError, UsageError
 from ..graph import agents_by_name
-from ..opening import read_decisions
-from ..run import logger
 from ..schemas.base_schemas import new_id
 from ..store.databases import UnavailableError
 from ..store.format import encode
 from ..store.job_rows import WORKFLOW, jobs_table
-from ..text import Json
 from ..types import Response
 from .jobs import APPLICATION, VERSION
 

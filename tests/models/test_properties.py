@@ -11,14 +11,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm import Provider
-from swarm.effects import finish
+from swarm.base.effects import finish
+from swarm.engine.response import reply_fields
 from swarm.errors import ModelError
 from swarm.models.endpoints import Endpoint
 from swarm.models.exchange import Exchange
-from swarm.models.request import Question, chat_request
+from swarm.models.request import Request, chat_request
 from swarm.models.responses import REPLAYED, responses_request
-from swarm.record import reply_fields
 from swarm.schemas.steps import Step
+from swarm.tools.toolbox import compile_tool
 from tests.models import dialects, rules
 from tests.models.dialects import delta, entry
 
@@ -32,7 +33,9 @@ calls = st.lists(st.tuples(st.sampled_from(["f", "get_time"]), objects), max_siz
 
 def read(pieces, stream, on_responses=False):
     """The reply that these bytes make, arriving in these pieces."""
-    exchange = Exchange(Endpoint(Provider("p")), Question("m", "", [], [], None, None, {}, stream), "Agent")
+    exchange = Exchange(
+        endpoint := Endpoint(Provider("p")), Request(endpoint, "m", "", [], stream=stream), "Agent"
+    )
     response = httpx2.Response(200, content=iter(pieces) if stream else b"".join(pieces))
     return finish(exchange.read(response, on_responses))
 
@@ -131,7 +134,17 @@ def test_whatever_the_history_the_request_is_valid(name):
         chance = random.Random(seed)
         history = any_history(chance)
         before, choice = copy.deepcopy(history), chance.choice([None, "auto", "none", "required", "f"])
-        question = Question("m", "Be kind.", history, chance.choice([[], [TOOL]]), choice, None, {}, seed % 2)
+        question = Request(
+            Endpoint(Provider("p")),
+            "m",
+            "Be kind.",
+            history,
+            chance.choice([[], [compile_tool(TOOL)]]),
+            choice,
+            None,
+            {},
+            seed % 2,
+        )
         if name == "responses":
             rules.check_responses(
                 responses_request(chat_request(question, Provider.named("openai"), REPLAYED))
@@ -199,7 +212,7 @@ def test_a_damaged_reply_gives_a_sound_message_or_a_model_error():
         Step(agent="A", **reply_fields(reply, "A")).model_dump_json()
         json.dumps(reply.message, ensure_ascii=False).encode()
         row = Provider("p", replay=REPLAYED)
-        request = chat_request(Question("m", "", [reply.message], [], None, None, {}, False), row, REPLAYED)
+        request = chat_request(Request(Endpoint(row), "m", "", [reply.message]), row, REPLAYED)
         rules.well_formed(request | {"messages": request["messages"] or [{"role": "user", "content": ""}]})
         rules.paired(request)
         responses_request(request)

@@ -4,8 +4,8 @@ import pytest
 
 from examples import support
 from swarm import Agent, Provider, Swarm
+from swarm.engine.response import transcript
 from swarm.history import no_tool_traffic
-from swarm.record import transcript
 from tests.models.dialects import entry
 from tests.modes import user
 

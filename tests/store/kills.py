@@ -17,8 +17,8 @@ from collections import Counter
 from contextlib import suppress
 
 from swarm import Swarm
+from swarm.engine.state import UNKNOWN
 from swarm.errors import BusyError
-from swarm.state import UNKNOWN
 from tests import postgres
 from tests.store import shop
 

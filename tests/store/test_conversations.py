@@ -8,6 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from swarm import Agent, CallId, Result, tool
+from swarm.engine.state import NOT_RUN, UNKNOWN
 from swarm.errors import (
     AlreadyDecidedError,
     BusyError,
@@ -17,7 +18,6 @@ from swarm.errors import (
     UnknownConversationError,
     UsageError,
 )
-from swarm.state import NOT_RUN, UNKNOWN
 from swarm.testing import call
 from tests.loopback import Status
 from tests.modes import MODES, user

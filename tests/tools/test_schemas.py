@@ -13,7 +13,7 @@ from pydantic import BaseModel, Field
 
 from swarm import Agent, CallId, tool
 from swarm.errors import UsageError
-from swarm.tools import functions
+from swarm.tools import function as functions
 from swarm.tools.toolbox import toolbox
 from swarm.util import function_to_json
 

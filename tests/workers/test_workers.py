@@ -11,6 +11,7 @@ from pydantic import BaseModel
 from sqlalchemy import MetaData
 
 from swarm import Agent, AsyncSwarm, Swarm, tool
+from swarm.engine.state import UNKNOWN
 from swarm.errors import (
     AlreadyDecidedError,
     BusyError,
@@ -19,7 +20,6 @@ from swarm.errors import (
     UnknownConversationError,
     UsageError,
 )
-from swarm.state import UNKNOWN
 from swarm.testing import call
 from swarm.workers import JobCancelledError, JobError, Queue, Worker, worker
 from tests import postgres

@@ -4,15 +4,15 @@ It is a flow (see effects.py), and all that it knows is in the state (see state.
 wherever a thread stands, and pausing is only returning.
 """
 
-from .answering import answer_calls
-from .asking import take_turn
-from .effects import Flow
-from .errors import LoopError, OutputError
-from .models.exchange import whole_message_chunks
+from ..base.effects import Flow
+from ..base.text import clip
+from ..errors import LoopError, OutputError
+from ..models.exchange import whole_message_chunks
+from ..types import StopReason
+from .model_turn import take_turn
 from .run import Run
 from .state import Thread
-from .text import clip
-from .types import StopReason
+from .tool_turn import answer_calls
 
 MAX_MODEL_CALLS = 500
 MAX_REPEATS = 10

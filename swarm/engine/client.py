@@ -10,26 +10,26 @@ from functools import cached_property, partial
 from types import MethodType
 from typing import TYPE_CHECKING, Any, Literal
 
+from ..agent import Agent, check_agent
+from ..base.effects import Do, Flow, is_async
+from ..base.messages import read_messages
+from ..errors import BusyError, ResumeError, SwarmError, UnknownConversationError, UsageError, require
+from ..graph import agents_by_name
+from ..models.endpoints import Endpoints
+from ..schemas.steps import Step
+from ..tools.output import Output, is_typed
+from ..tools.toolbox import toolbox
+from ..types import Response, Result
 from . import hooks
-from .agent import Agent, check_agent
-from .effects import Call, Flow, is_async
-from .errors import BusyError, ResumeError, SwarmError, UnknownConversationError, UsageError, require
-from .graph import agents_by_name
 from .journal import restore
 from .loop import converse
-from .messages import read_messages
-from .models.endpoints import Endpoints
-from .opening import proceed, read_context, read_decisions, start
 from .run import Run, Services
-from .schemas.steps import Step
+from .start import proceed, read_context, read_decisions, start
 from .state import Options
-from .tools.output import Output, is_typed
-from .tools.toolbox import toolbox
-from .types import Response, Result
 
 if TYPE_CHECKING:
-    from .store import Store
-    from .tools.mcp import McpServers
+    from ..mcp import McpServers
+    from ..store import Store
 
 _DEFAULTS = Options()
 _making_mcp = threading.Lock()
@@ -81,7 +81,7 @@ class Client:
             check_agent(agent)
         if store is not None and not hasattr(store, "journal"):
             require("sqlalchemy", "store")
-            from .store import Store
+            from ..store import Store
 
             store = Store(store)  # It refuses what is no URL, such as a path.
         self.store = store
@@ -133,7 +133,7 @@ class Client:
     def _mcp(self) -> McpServers:
         with _making_mcp:
             if self._mcp_servers is None:
-                from .tools.mcp import McpServers
+                from ..mcp import McpServers
 
                 self._mcp_servers = McpServers()
             return self._mcp_servers
@@ -214,8 +214,8 @@ class Client:
             if journal:
                 find = self._finder(roots)
                 if not may_be_new:
-                    yield Call(partial(self.store.possible_id, run.conversation_id or ""))
-                entries = yield Call(journal.open, uninterrupted=True)
+                    yield Do(partial(self.store.possible_id, run.conversation_id or ""))
+                entries = yield Do(journal.open, uninterrupted=True)
                 if not entries and not may_be_new:
                     raise UnknownConversationError(
                         f"There is no conversation {run.conversation_id!r} in the store."
@@ -247,7 +247,7 @@ class Client:
 
     def _load_flow(self, conversation_id: str) -> Flow[Response]:
         run = self._new_run()
-        entries, run.steps = yield Call(partial(self._required_store().read, conversation_id))
+        entries, run.steps = yield Do(partial(self._required_store().read, conversation_id))
         run.state, run.conversation_id = restore(entries, self._finder([])), conversation_id
         run.begin({})
         run.first_message, run.first_agent = 0, entries[0]["agent"]
@@ -276,7 +276,7 @@ class Client:
     def _close_flow(self) -> Flow[None]:
         servers, self._mcp_servers = self._mcp_servers, None
         for close in self._endpoints.closers():
-            yield Call(close, inline=True)
+            yield Do(close, inline=True)
         for part in (servers, self.store):
             if part is not None:
-                yield Call(part.close, uninterrupted=True)
+                yield Do(part.close, uninterrupted=True)

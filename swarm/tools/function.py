@@ -1,18 +1,18 @@
-"""Any Python callable as a tool, compiled once."""
+"""Any Python callable as a tool, compiled once, and the settings that `@tool` gives it."""
 
 import functools
 import inspect
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
-from types import MethodType
-from typing import Any, NamedTuple
+from types import FunctionType, MethodType
+from typing import Any, NamedTuple, TypeVar, overload
 
+from ..base.effects import is_async
+from ..base.text import Json, legal_name
 from ..errors import UsageError
-from ..text import Json, legal_name
-from .decorator import layers, settings_of
 from .docstrings import read_docstring
-from .signature import Signature
+from .signature import Signature, layers
 from .tool import Tool, tool_schema
 
 LAMBDA = "unnamed_tool"
@@ -89,3 +89,85 @@ def _docstrings(function: Any) -> list[str]:
 
 def _call_positionally(function: Callable[..., Any], defaults: Json, /, **arguments: Any) -> Any:
     return function(*[arguments.pop(key, default) for key, default in defaults.items()], **arguments)
+
+
+F = TypeVar("F", bound=Callable[..., Any])
+_SETTINGS = "__swarm_tool__"
+
+
+@overload
+def tool(
+    function: F,
+    /,
+    *,
+    name: str | None = None,
+    description: str | None = None,
+    approval: bool | Callable[..., Any] | None = None,
+    read_only: bool | None = None,
+    timeout: float | None = None,
+) -> F: ...
+@overload
+def tool(
+    name: str | None = None,
+    description: str | None = None,
+    approval: bool | Callable[..., Any] | None = None,
+    read_only: bool | None = None,
+    timeout: float | None = None,
+) -> Callable[[F], F]: ...
+def tool(  # type: ignore[misc]
+    first: Any = None,
+    description: str | None = None,
+    approval: bool | Callable[..., Any] | None = None,
+    read_only: bool | None = None,
+    timeout: float | None = None,
+    *,
+    name: str | None = None,
+) -> Any:
+    """Give a function a name or description, or say how it may run. It stays callable as it was.
+
+    Args:
+        approval: True, or a predicate on the arguments: the call then waits for `resume`.
+        read_only: It changes nothing, so it may run beside others, and again after a crash.
+        timeout: In seconds, for async and read-only tools.
+    """
+    if callable(first):
+        return tool(name, description, approval, read_only, timeout)(first)
+    name = name or first
+    given = {"name": name, "description": description, "approval": approval}
+    given |= {"read_only": read_only, "timeout": timeout}
+
+    def decorate(function: Any) -> Any:
+        settings = settings_of(function) | {key: value for key, value in given.items() if value is not None}
+        if timeout is not None and not (settings.get("read_only") or any(map(is_async, layers(function)))):
+            raise UsageError(
+                f"{getattr(function, '__name__', 'A tool')} has a timeout, but a blocking function cannot be "
+                "stopped. Make it async, or mark it read_only=True if it changes nothing."
+            )
+        marked = _twin(function)
+        setattr(marked, _SETTINGS, settings)
+        if name:  # Code written for Swarm looks functions up by it.
+            marked.__name__ = name
+        return marked
+
+    return decorate
+
+
+def settings_of(function: Any) -> Json:
+    """Looks through every wrapper, so that wrapping a tool never drops its need for approval."""
+    for layer in layers(function):
+        if settings := getattr(layer, "__dict__", {}).get(_SETTINGS):
+            return dict(settings)
+    return {}
+
+
+def _twin(function: Any) -> Any:
+    """A stand-in to carry the settings, since one function may serve as two different tools."""
+    if isinstance(function, staticmethod | classmethod):
+        raise UsageError("Put @tool below @staticmethod or @classmethod.")
+    if not isinstance(function, FunctionType):
+        return functools.partial(function)
+    twin = FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    twin.__kwdefaults__ = function.__kwdefaults__
+    return functools.update_wrapper(twin, function)

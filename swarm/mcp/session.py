@@ -17,14 +17,14 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 
+from ..base.text import clip, printable
 from ..errors import MCPError
 from ..schemas.mcp import MCPConnection
-from ..text import clip, printable
 
 logger = logging.getLogger("swarm.mcp")
 
 
-class Session:
+class McpSession:
     """Opens in `task`, and closes there too: anyio's scopes must be left by the task that entered them."""
 
     _client: mcp.Client

@@ -4,16 +4,16 @@ from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from .agent import Agent
-from .answering import abandon_calls
-from .effects import Flow
-from .errors import AlreadyDecidedError, PendingError, ResumeError, UsageError
+from ..agent import Agent
+from ..base.effects import Flow
+from ..base.text import Json, clip, content_text, well_formed
+from ..errors import AlreadyDecidedError, PendingError, ResumeError, UsageError
+from ..schemas.base_schemas import new_id
+from ..tools.results import text_and_images
 from .journal import TypeName
 from .run import Run
-from .schemas.base_schemas import new_id
 from .state import State
-from .text import Json, clip, content_text, well_formed
-from .tools.results import text_and_images
+from .tool_turn import abandon_calls
 
 
 def read_context(context_variables: Any) -> Json:

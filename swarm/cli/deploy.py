@@ -1,14 +1,63 @@
-"""`swarm worker`."""
+"""`swarm serve` and `swarm worker`."""
 
+import os
 import signal
+import sys
 from contextlib import suppress
 from time import sleep
 from typing import Annotated
 
 from typer import Option
 
-from ..errors import UsageError
+from ..errors import UsageError, require
 from .options import AgentArgument, BaseUrlOption, ModelOption, ProviderOption, StoreOption
+
+OPEN_FILES = 4096
+"""A run holds up to three, so the usual limit of 1,024 or 256 would be spent before the limit on runs."""
+
+
+def serve(
+    agent: AgentArgument,
+    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")] = 8000,
+    host: Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
+    store: StoreOption = None,
+    provider: ProviderOption = None,
+    model: ModelOption = None,
+    base_url: BaseUrlOption = None,
+) -> None:
+    """Serve a swarm to any OpenAI client or chat UI.
+
+    SWARM_TOKEN sets the API key that callers must send, and SWARM_APPROVER_TOKEN the one that decides
+    pending calls.
+    """
+    uvicorn = require("uvicorn", "server")
+    from ..core import AsyncSwarm, Swarm
+    from ..loading import load_agent
+    from ..server import Server
+    from ..server.access import is_loopback
+
+    first = load_agent(agent)  # It may load a .env file.
+    token, approver_token = os.environ.get("SWARM_TOKEN"), os.environ.get("SWARM_APPROVER_TOKEN")
+    if not token and not is_loopback(host):
+        raise UsageError(f"Other machines can reach {host}. Set SWARM_TOKEN to the key that they must send.")
+    client = AsyncSwarm(provider=provider, base_url=base_url, store=store)
+    app = Server(first, client, token=token, approver_token=approver_token, model_override=model)
+    # A missing key or an unreachable store should stop the command, and not fail each request.
+    if first.provider is None:
+        Swarm(provider=provider, base_url=base_url).client  # noqa: B018
+    if client.store:
+        client.store.prepare()
+    _allow_open_files()
+    uvicorn.run(app, host=host, port=port, server_header=False)
+
+
+def _allow_open_files() -> None:
+    if sys.platform != "win32":
+        from resource import RLIM_INFINITY, RLIMIT_NOFILE, getrlimit, setrlimit
+
+        soft, hard = getrlimit(RLIMIT_NOFILE)
+        if 0 <= soft < OPEN_FILES:
+            setrlimit(RLIMIT_NOFILE, (OPEN_FILES if hard == RLIM_INFINITY else min(hard, OPEN_FILES), hard))
 
 
 def worker(

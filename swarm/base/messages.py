@@ -5,7 +5,7 @@ from typing import Any
 
 from pydantic import BaseModel
 
-from .errors import UsageError
+from ..errors import UsageError
 from .text import Json, clip
 
 _ROLES = ("user", "assistant", "tool", "system", "developer", "function")

@@ -7,22 +7,22 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import Any
 
-from .agent import Agent, as_list, names_a_model
+from ..agent import Agent, as_list, names_a_model
+from ..base.effects import Do, Flow
+from ..base.text import Json, legal_name, well_formed
+from ..errors import ArgumentError, UsageError
+from ..history import estimate_tokens
+from ..models.exchange import Exchange, is_outage, whole_message_chunks
+from ..models.merging import Reply
+from ..models.request import Request, chosen_tool
+from ..schemas.steps import Step
+from ..tools import output as typed
+from ..tools.toolbox import Toolbox
 from .context import private_copy
-from .effects import Call, Flow
-from .errors import ArgumentError, UsageError
-from .history import estimate_tokens
-from .models.exchange import Exchange, is_outage, whole_message_chunks
-from .models.merging import Reply
-from .models.request import Question, chosen_tool
 from .overrides import ask_hook
-from .record import Stopwatch, reply_fields
+from .response import Stopwatch, reply_fields
 from .run import Run
-from .schemas.steps import Step
 from .state import Thread
-from .text import Json, legal_name, well_formed
-from .tools import output as typed
-from .tools.toolbox import Toolbox
 
 _OURS = ("messages", "model", "stream", "tools")
 
@@ -38,6 +38,7 @@ def take_turn(run: Run, thread: Thread, tools: Toolbox) -> Flow[None]:
     for provider, model in candidates:
         question.by_default = by_default and (provider, model) == candidates[0]
         endpoint, question.model, watch = run.services.endpoints[provider], model, Stopwatch()
+        question.endpoint = endpoint
         exchange = Exchange(endpoint, question, agent.name)
         step: Json = {**asked, "model": model, "provider": endpoint.provider.name}
         asking = ask_hook(hook, run, thread, tools, exchange, provider) if hook else exchange.ask()
@@ -48,8 +49,10 @@ def take_turn(run: Run, thread: Thread, tools: Toolbox) -> Flow[None]:
             yield from run.commit(
                 {"kind": "failure"}, Step(**step, **watch.read(), error=type(error).__name__)
             )
-            if exchange.shown or not is_outage(error) or (provider, model) == candidates[-1]:
+            if exchange.shown or not is_outage(error, question) or (provider, model) == candidates[-1]:
                 raise
+    if question.stream and not exchange.shown:
+        yield from whole_message_chunks(None, agent.name)
     entry = _entry(run, thread, question, reply)
     rewritten = _judge_output(run, thread, entry)
     yield from run.commit(entry, Step(**step, **watch.read(), **reply_fields(reply, agent.name)))
@@ -57,7 +60,7 @@ def take_turn(run: Run, thread: Thread, tools: Toolbox) -> Flow[None]:
         yield from whole_message_chunks(entry["message"]["content"], agent.name)
 
 
-def prepare(run: Run, thread: Thread, tools: Toolbox) -> Flow[Question]:
+def prepare(run: Run, thread: Thread, tools: Toolbox) -> Flow[Request]:
     agent: Agent = thread.agent
     instructions, settings, history = agent.instructions, agent.model_settings, thread.history
     if callable(instructions):
@@ -66,7 +69,7 @@ def prepare(run: Run, thread: Thread, tools: Toolbox) -> Flow[Question]:
         settings = yield _with_context(settings, run.context)
     if callable(agent.history):
         wanted = {"agent": agent} if "agent" in inspect.signature(agent.history).parameters else {}
-        history = yield Call(partial(agent.history, _for_filter(agent.history, history), **wanted))
+        history = yield Do(partial(agent.history, _for_filter(agent.history, history), **wanted))
     _check(agent, instructions, settings, history)
     text = well_formed(instructions or "")
     if run.output_of(thread):
@@ -75,11 +78,12 @@ def prepare(run: Run, thread: Thread, tools: Toolbox) -> Flow[Question]:
     run.temperatures.add(chosen.get("temperature"))
     run.stop_setting = chosen.get("stop")
     parallel_is_unset = agent.parallel_tool_calls and "parallel_tool_calls" not in agent.model_fields_set
-    return Question(
+    return Request(
+        endpoint=run.services.endpoints[agent.provider],
         model=agent.model,
         instructions=text,
         history=history,
-        tools=[tool.schema for tool in tools.values()],
+        tools=list(tools.values()),
         tool_choice=_tool_choice(thread, tools),
         parallel_tool_calls=None if parallel_is_unset else agent.parallel_tool_calls,
         settings=chosen,
@@ -115,15 +119,15 @@ def _for_filter(keep: Callable[..., Any], history: list[Json]) -> list[Json]:
     return list(history) if ours else [private_copy(message) for message in history]
 
 
-def _with_context(function: Callable[..., Any], context: Json) -> Call:
+def _with_context(function: Callable[..., Any], context: Json) -> Do:
     parameters = inspect.signature(function).parameters
     view = defaultdict(str, context)
     if (named := parameters.get("context_variables")) and named.kind is not named.POSITIONAL_ONLY:
-        return Call(partial(function, context_variables=view))
+        return Do(partial(function, context_variables=view))
     first = next((each for each in parameters.values() if each.kind <= each.VAR_POSITIONAL), None)
     # In `lambda name=name:` the parameter is taken, and would put the whole context into the prompt.
     takes_it = first and (first.default is first.empty or isinstance(first.default, dict | None))
-    return Call(partial(function, view) if takes_it else function)
+    return Do(partial(function, view) if takes_it else function)
 
 
 def _check(agent: Agent, instructions: Any, settings: Any, history: Any) -> None:
@@ -154,7 +158,7 @@ def _tool_choice(thread: Thread, tools: Toolbox) -> str | Json | None:
     return None if choice in ("required", "any") and thread.called else choice
 
 
-def _entry(run: Run, thread: Thread, question: Question, reply: Reply) -> Json:
+def _entry(run: Run, thread: Thread, question: Request, reply: Reply) -> Json:
     message = reply.message
     message["sender"] = thread.agent.name
     calls = message["tool_calls"] or ()
@@ -164,7 +168,11 @@ def _entry(run: Run, thread: Thread, question: Question, reply: Reply) -> Json:
         stop = "refusal" if message.get("refusal") else cut or "answer"
     tokens = (reply.usage or {}).get("total_tokens")
     if type(tokens) is not int:  # A budget must hold on a server that reports nothing, too.
-        seen = [{"content": f"{question.instructions}{question.tools}"}, *question.history, message]
+        seen = [
+            {"content": f"{question.instructions}{[tool.schema for tool in question.tools]}"},
+            *question.history,
+            message,
+        ]
         tokens = sum(map(estimate_tokens, seen)) if run.state.options.token_budget else 0
     keys = [f"{legal_name(call['id'])}-{os.urandom(8).hex()}" for call in calls]
     return {

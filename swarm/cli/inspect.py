@@ -1,12 +1,49 @@
-"""`swarm graph`."""
+"""The commands that call no model: `swarm check`, `swarm graph` and `swarm show`."""
 
+import os
 import re
+import sys
+import warnings
 from collections.abc import Iterator
+from contextlib import closing
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
 
-from typer import Option
+from typer import Argument, Exit, Option, echo
 
-from .options import AgentArgument
+from ..errors import UsageError, require
+from .options import AgentArgument, StoreOption
+
+
+def check(
+    agents: Annotated[
+        list[str],
+        Argument(metavar="AGENT", help="Each agent that a conversation starts with, as file.py:attribute."),
+    ],
+) -> None:
+    """Find undescribed tools, unreachable agents and other slips."""
+    from ..base.text import printable
+    from ..check import check as find
+    from ..graph import reachable
+    from ..loading import agents_in, load_agent, load_module
+
+    loaded_before = set(sys.modules)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Agent ignores unknown keywords")  # It becomes a finding.
+        roots = [load_agent(spec) for spec in agents]
+    imported = [module for name, module in list(sys.modules.items()) if name not in loaded_before]
+    modules = [*map(load_module, agents), *imported]
+    findings = find(*roots, defined=[agent for module in modules for agent in agents_in(module).values()])
+    for agent, problem, place in findings:
+        where = f" ({place.removeprefix(os.getcwd() + os.sep)})" if place else ""
+        print(printable(f"{agent}: {problem}{where}"))
+    print(f"{_count(len(findings), 'problem')} in {_count(len(reachable(roots)), 'agent')}.")
+    raise Exit(1 if findings else 0)
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number or 'No'} {noun}{'' if number == 1 else 's'}"
+
 
 if TYPE_CHECKING:
     from ..agent import Agent
@@ -88,3 +125,35 @@ def _print_mermaid(root: "Agent") -> None:
 def _label(text: str) -> str:
     """Mermaid reads quotes, HTML and Markdown in a label, but not in its numeric entities."""
     return re.sub(r"[^\w ]", lambda match: f"#{ord(match[0])};", text) or " "
+
+
+def show(
+    source: Annotated[
+        str, Argument(metavar="SOURCE", help="A record's JSON file, or with --store a conversation's id.")
+    ],
+    store: StoreOption = None,
+    html: Annotated[
+        Path | None, Option(metavar="FILE", dir_okay=False, help="Write one HTML page instead.")
+    ] = None,
+) -> None:
+    """Show a run or a conversation step by step: what each agent was told, offered, and chose."""
+    from ..reports import Timeline, print_timeline, timeline_html
+
+    if html and html.suffix.lower() not in (".html", ".htm"):  # A slip must not overwrite the source.
+        raise UsageError(f"--html takes a file name that ends in .html, not {html}.")
+    if store:
+        require("sqlalchemy", "store")
+        from ..store import Store
+
+        with closing(Store(store)) as opened:
+            timeline = Timeline.of_conversation(source, *opened.read(source))
+    elif Path(source).exists():
+        timeline = Timeline.of_file(source)
+    else:
+        raise UsageError(f"There is no file {source}. To show a stored conversation, add --store URL.")
+    if html:
+        html.parent.mkdir(parents=True, exist_ok=True)
+        html.write_text(timeline_html(timeline), "utf-8")
+        echo(f"Wrote {html}")
+    else:
+        print_timeline(timeline)

@@ -7,12 +7,12 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from .calls import Checked, Outcome
-from .effects import Call, Flow
+from ..base.effects import Do, Flow
+from ..base.text import Json
+from ..tools.tool import CONTEXT, parse_arguments
 from .run import Run, logger
 from .state import OpenCall, Thread
-from .text import Json
-from .tools.tool import CONTEXT, parse_arguments
+from .tool_call import Checked, Outcome
 
 
 def hold(run: Run, thread: Thread, plan: dict[OpenCall, Checked | Outcome]) -> Flow[bool]:
@@ -39,7 +39,7 @@ def _needs_approval(run: Run, checked: Checked) -> Flow[bool]:
     if not callable(rule):
         return True
     try:
-        return bool((yield Call(_bind(rule, checked, run.context))))
+        return bool((yield Do(_bind(rule, checked, run.context))))
     except Exception:
         logger.exception("The approval predicate of %s failed, so the call waits.", checked.tool.name)
         return True

@@ -4,15 +4,15 @@ from collections.abc import Callable
 from itertools import groupby
 from typing import Any
 
+from ..base.effects import Flow, Together
+from ..base.text import content_text
+from ..tools.toolbox import Toolbox
 from .approvals import hold
-from .calls import Checked, Outcome, check, commit_outcome, execute, record
-from .effects import Flow, Together
 from .overrides import answer_by_hook, is_for_hook
-from .record import Stopwatch
+from .response import Stopwatch
 from .run import Run
 from .state import NOT_RUN, UNKNOWN, OpenCall, Thread
-from .text import content_text
-from .tools.toolbox import Toolbox
+from .tool_call import Checked, Outcome, check, commit_outcome, execute, record
 
 MAX_CONCURRENT_TOOLS = 16
 MAX_DELEGATION_DEPTH = 10

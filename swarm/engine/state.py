@@ -12,9 +12,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from ..base.text import Json, is_handoff_text
+from ..types import StopReason
 from .context import Change
-from .text import Json, is_handoff_text
-from .types import StopReason
 
 UNKNOWN = (
     "Error: outcome unknown. The call was interrupted and may or may not have taken effect. "

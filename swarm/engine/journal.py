@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterable
 from math import inf
 from typing import Any, Protocol
 
-from .agent import Agent
-from .schemas.steps import Step
+from ..agent import Agent
+from ..base.text import Json
+from ..schemas.steps import Step
 from .state import State, name_of
-from .text import Json
 
 
 class Journal(Protocol):

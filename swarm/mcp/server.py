@@ -15,15 +15,14 @@ from typing import Any
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError
 
+from ..base.text import Json, legal_name
 from ..errors import MCPError, ToolError, UsageError
 from ..schemas.mcp import MCPConnection
-from ..text import Json, legal_name
+from ..tools.annotations import tidy
+from ..tools.results import as_text
+from ..tools.tool import Tool, schema_check, tool_schema
 from ..types import Image
-from .declared import schema_check
-from .json_schema import tidy
-from .mcp_session import Session
-from .results import as_text
-from .tool import Tool, tool_schema
+from .session import McpSession
 
 _IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}  # Providers refuse the rest.
 _UNKNOWN = "The call may or may not have taken effect, and was not sent again."
@@ -37,7 +36,7 @@ class _Background:
 
     def __init__(self) -> None:
         self.loop = asyncio.new_event_loop()
-        self.sessions: dict[Session, Server] = {}
+        self.sessions: dict[McpSession, McpServer] = {}
         threading.Thread(target=self.loop.run_forever, name="swarm-mcp", daemon=True).start()
 
     @classmethod
@@ -55,14 +54,14 @@ def _close_at_exit() -> None:
             closing.result()
 
 
-class Server:
+class McpServer:
     def __init__(self, connection: MCPConnection) -> None:
         self.connection = connection
         self._listed: dict[str, types.Tool] = {}
         self._offers: dict[str, tuple[object, list[Tool]]] = {}
         self._background = _Background.get()
-        self._session: Session | None = None
-        self._connecting: asyncio.Task[Session] | None = None
+        self._session: McpSession | None = None
+        self._connecting: asyncio.Task[McpSession] | None = None
         self._closed = False
 
     @property
@@ -83,7 +82,7 @@ class Server:
             self._offers[key] = listed, tools
         return tools
 
-    def prepare(self) -> Future[Session]:
+    def prepare(self) -> Future[McpSession]:
         return asyncio.run_coroutine_threadsafe(self._prepare(), self._background.loop)
 
     def close(self) -> Future[None]:
@@ -96,7 +95,7 @@ class Server:
             session.close()
         await asyncio.gather(*(session.task for session in sessions))
 
-    async def _prepare(self) -> Session:
+    async def _prepare(self) -> McpSession:
         if self._session and self.ready:
             return self._session
         # Everyone who needs the server meanwhile shares one attempt, which none of them can cancel.
@@ -104,7 +103,7 @@ class Server:
             self._connecting = asyncio.create_task(self._connect())
         return await asyncio.shield(self._connecting)
 
-    async def _connect(self) -> Session:
+    async def _connect(self) -> McpSession:
         session, self._session = self._session, None
         if session and session.alive:
             await session.relist()
@@ -115,10 +114,10 @@ class Server:
         self._listed, self._session = session.tools, session
         return session
 
-    async def _open(self) -> Session:
+    async def _open(self) -> McpSession:
         if self._closed:
             raise MCPError(f"The client of MCP server {self.connection.server_name!r} was closed.")
-        session = Session(self.connection)
+        session = McpSession(self.connection)
         self._background.sessions[session] = self
         session.task.add_done_callback(lambda _: self._background.sessions.pop(session))
         await session.opened

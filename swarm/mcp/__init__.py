@@ -10,15 +10,15 @@ from concurrent.futures import Future, wait
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ..effects import Call, Flow, Together
+from ..base.effects import Do, Flow, Together
+from ..base.text import legal_name, tagged_name
 from ..errors import require
 from ..schemas.mcp import MCPConnection
-from ..text import legal_name, tagged_name
-from .tool import Tool
-from .toolbox import renamed
+from ..tools.tool import Tool
+from ..tools.toolbox import renamed
 
 if TYPE_CHECKING:
-    from .mcp_server import Server
+    from .server import McpServer
 
 # How an agent uses a server, as opposed to which server it is.
 _TERMS = {"allowed_tools", "approval", "prefix", "timeout"}
@@ -26,14 +26,14 @@ _TERMS = {"allowed_tools", "approval", "prefix", "timeout"}
 
 class McpServers:
     def __init__(self) -> None:
-        self._servers: dict[tuple[int, str], Server] = {}
+        self._servers: dict[tuple[int, str], McpServer] = {}
         # Collection can happen on any thread, so it must not wait. `mcp_server` does the waiting at exit.
         weakref.finalize(self, _close, self._servers).atexit = False
 
     def tools(self, connections: list[MCPConnection], taken: Collection[str]) -> Flow[list[Tool]]:
         """The servers' tools, under names that are legal, distinct and not in `taken`."""
         if not self._servers:
-            yield Call(partial(require, "mcp", "mcp"))  # Slow to import, so not on the caller's event loop.
+            yield Do(partial(require, "mcp", "mcp"))  # Slow to import, so not on the caller's event loop.
         servers = [self._server(connection) for connection in connections]
         if cold := [_prepare(server) for server in servers if not server.ready]:
             yield Together(cold, limit=len(cold))
@@ -48,21 +48,21 @@ class McpServers:
         """Returns when the child processes have gone. A later use starts them again."""
         wait(_close(self._servers))
 
-    def _server(self, connection: MCPConnection) -> Server:
+    def _server(self, connection: MCPConnection) -> McpServer:
         # By value, so that agents which are rebuilt for each request share a server. A fork starts its own.
         key = os.getpid(), connection.model_dump_json(exclude=_TERMS)
         if server := self._servers.get(key):
             return server
-        from .mcp_server import Server
+        from .server import McpServer
 
-        return self._servers.setdefault(key, Server(connection.model_copy(deep=True)))
-
-
-def _prepare(server: Server) -> Flow[None]:
-    yield Call(server.prepare, inline=True)
+        return self._servers.setdefault(key, McpServer(connection.model_copy(deep=True)))
 
 
-def _close(servers: dict[tuple[int, str], Server]) -> list[Future[None]]:
+def _prepare(server: McpServer) -> Flow[None]:
+    yield Do(server.prepare, inline=True)
+
+
+def _close(servers: dict[tuple[int, str], McpServer]) -> list[Future[None]]:
     return [servers.pop(key).close() for key in list(servers) if key[0] == os.getpid()]
 
 

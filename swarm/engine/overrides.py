@@ -4,17 +4,17 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from .calls import Checked, Outcome, outcome_of, record
+from ..base.effects import Do, Flow
+from ..base.text import Json
+from ..models.exchange import Exchange
+from ..models.merging import Reply
+from ..tools.toolbox import Toolbox, toolbox
+from ..types import Response, Result
 from .context import private_copy
-from .effects import Call, Flow
-from .models.exchange import Exchange
-from .models.merging import Reply
-from .record import Stopwatch
+from .response import Stopwatch
 from .run import Run
 from .state import NOT_RUN, OpenCall, Thread
-from .text import Json
-from .tools.toolbox import Toolbox, toolbox
-from .types import Response, Result
+from .tool_call import Checked, Outcome, outcome_of, record
 
 
 def ask_hook(
@@ -37,7 +37,7 @@ def ask_hook(
             update=plain
             | {"functions": list(tools.values()), "tool_choice": question.tool_choice, "provider": provider}
         )
-    answer = yield Call(
+    answer = yield Do(
         partial(
             hook,
             agent=agent,
@@ -87,7 +87,7 @@ def answer_by_hook(run: Run, thread: Thread, calls: list[OpenCall], tools: Toolb
     functions = [*thread.agent.functions, *(tool for name, tool in tools.items() if name not in own)]
     watch, hook = Stopwatch(), run.services.hooks["handle_tool_calls"]
     try:
-        report = yield Call(partial(hook, sent, functions, run.watch_context(), run.debug))
+        report = yield Do(partial(hook, sent, functions, run.watch_context(), run.debug))
     except Exception as error:
         if so_far := getattr(error, "reported_so_far", None):  # From the stock method, through `super()`.
             yield from _record_report(run, thread, calls, so_far, watch.read())

@@ -10,8 +10,8 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
-from .agent import SHARE_AGENTS, Agent
-from .text import Json, clip, well_formed
+from ..agent import SHARE_AGENTS, Agent
+from ..base.text import Json, clip, well_formed
 
 Change = tuple[Any, ...]
 """`(path, value)` sets a value and `(path,)` removes one. A path is a sequence of nested dict keys."""

@@ -4,11 +4,11 @@ import time
 from collections.abc import Iterator
 from typing import Any
 
-from .history import is_from_user
-from .models.merging import Reply
-from .schemas.base_schemas import UsageInfo
-from .schemas.steps import Step
-from .text import Json, clip, content_text, printable, well_formed
+from ..base.text import Json, clip, content_text, printable, well_formed
+from ..history import is_from_user
+from ..models.merging import Reply
+from ..schemas.base_schemas import UsageInfo
+from ..schemas.steps import Step
 
 _COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
 _DETAILS = ("cached_tokens", "reasoning_tokens")

@@ -6,18 +6,18 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from ..base.effects import END, Do, Flow, Pull
+from ..base.text import Json, clip, handoff_text, well_formed
+from ..errors import ArgumentError, OutputError, StoreError, ToolError
+from ..schemas.steps import Step
+from ..tools.results import as_result, text_and_images
+from ..tools.tool import CONTEXT, Tool, parse_arguments
+from ..tools.toolbox import Toolbox
+from ..types import Result
 from . import context as contexts
-from .effects import END, Call, Flow, Pull
-from .errors import ArgumentError, OutputError, StoreError, ToolError
-from .record import Stopwatch
+from .response import Stopwatch
 from .run import Run, logger
-from .schemas.steps import Step
 from .state import OpenCall, Thread
-from .text import Json, clip, handoff_text, well_formed
-from .tools.results import as_result, text_and_images
-from .tools.tool import CONTEXT, Tool, parse_arguments
-from .tools.toolbox import Toolbox
-from .types import Result
 
 
 @dataclass(slots=True)
@@ -63,11 +63,11 @@ def execute(run: Run, call: OpenCall, checked: Checked) -> Flow[Outcome]:
     if tool.id_parameter:
         arguments[tool.id_parameter] = call.key
     try:
-        returned = yield Call(partial(tool.function or tool, **arguments), tool.inline, tool.timeout)
+        returned = yield Do(partial(tool.function or tool, **arguments), tool.inline, tool.timeout)
         if inspect.isgenerator(returned) or inspect.isasyncgen(returned):  # Its body has not run yet.
             returned = yield from _drain(returned)
         if hook := run.services.hooks.get("handle_function_result"):
-            returned = yield Call(partial(hook, returned, run.debug), inline=True)
+            returned = yield Do(partial(hook, returned, run.debug), inline=True)
         outcome = outcome_of(as_result(returned))
     except Exception as error:
         outcome = _failure(call, error, run.services.raise_tool_errors)

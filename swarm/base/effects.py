@@ -15,7 +15,7 @@ import threading
 import weakref
 from collections.abc import AsyncGenerator, Awaitable, Callable, Coroutine, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import cache, partial
 from typing import Any, TypeVar
@@ -30,7 +30,7 @@ MAX_THREADS = 256
 
 
 @dataclass(slots=True)
-class Call:
+class Do:
     """Call `function()`, and wait for the awaitable or future that it may return."""
 
     function: Callable[[], Any]
@@ -39,6 +39,8 @@ class Call:
     timeout: float | None = None
     uninterrupted: bool = False
     """A cancellation takes effect only once it has returned."""
+    for_store: bool = False
+    """It is a database call, which must find a thread whatever the tools do."""
 
 
 @dataclass(slots=True)
@@ -136,9 +138,9 @@ async def finish_async(flow: Flow[T]) -> T:
     return returned[0]
 
 
-def _closer(closing: Closing, inline: bool) -> Call | None:
+def _closer(closing: Closing, inline: bool) -> Do | None:
     """The call that a driver keeps, while it makes the one that it kept before."""
-    return Call(closing.close, inline) if closing.close else None
+    return Do(closing.close, inline) if closing.close else None
 
 
 def is_async(function: Any) -> bool:
@@ -146,10 +148,10 @@ def is_async(function: Any) -> bool:
     return inspect.iscoroutinefunction(function) or inspect.iscoroutinefunction(type(function).__call__)
 
 
-def _perform(effect: Call | Pull | Together) -> Any:
+def _perform(effect: Do | Pull | Together) -> Any:
     if type(effect) is Pull and hasattr(effect.iterator, "__next__"):
         return next(effect.iterator, END)
-    if type(effect) is not Call or effect.timeout is not None:
+    if type(effect) is not Do or effect.timeout is not None:
         return _wait(_perform_async(effect))
     value = effect.function()
     if isinstance(value, Future):
@@ -160,11 +162,11 @@ def _perform(effect: Call | Pull | Together) -> Any:
     return _wait(_awaited(value)) if inspect.isawaitable(value) else value
 
 
-async def _perform_async(effect: Call | Pull | Together) -> Any:
+async def _perform_async(effect: Do | Pull | Together) -> Any:
     if isinstance(effect, Pull):
         if hasattr(effect.iterator, "__anext__"):
             return await anext(effect.iterator, END)
-        effect = Call(partial(next, effect.iterator, END))
+        effect = Do(partial(next, effect.iterator, END))
     if isinstance(effect, Together):
         gate = asyncio.Semaphore(effect.limit)
         async with asyncio.TaskGroup() as group:
@@ -187,14 +189,14 @@ async def _gated(flow: Flow[T], gate: asyncio.Semaphore) -> tuple[T | None, Base
             return None, error
 
 
-async def _call(call: Call) -> Any:
+async def _call(call: Do) -> Any:
     value = call.function() if call.inline or is_async(call.function) else await _on_thread(call)
     if isinstance(value, Future):
         value = asyncio.wrap_future(value)
     return await value if inspect.isawaitable(value) else value
 
 
-async def _on_thread(call: Call) -> Any:
+async def _on_thread(call: Do) -> Any:
     loop = asyncio.get_running_loop()
     done: asyncio.Future[tuple[Any, BaseException | None]] = loop.create_future()
     context = contextvars.copy_context()
@@ -275,3 +277,37 @@ def _wait(coroutine: Coroutine[Any, Any, T]) -> T:
     # A notebook's loop already runs on this thread, and loops do not nest.
     wait_there: Callable[[], T] = partial(_wait, coroutine)
     return side.helper.submit(context.run, wait_there).result()
+
+
+async def called(function: Callable[..., Any], *arguments: Any) -> Any:
+    """As a tool is called: awaited if it is async, and otherwise on a thread."""
+
+    def flow() -> Flow[Any]:
+        return (yield Do(partial(function, *arguments)))
+
+    return await finish_async(flow())
+
+
+def before_first_chunk(flow: Flow[T], notice: Callable[[], Any]) -> Flow[T]:
+    """The flow, with `notice` called just before it yields its first chunk. Later ones cost nothing."""
+    advance: Callable[[Any], Any] = flow.send
+    outcome: Any = None
+    with closing(flow):
+        while True:
+            try:
+                effect = advance(outcome)
+            except StopIteration as stop:
+                return stop.value  # type: ignore[no-any-return]
+            finally:
+                outcome = None
+            if type(effect) is dict:
+                break
+            try:
+                advance, outcome = flow.send, (yield effect)
+            except GeneratorExit:
+                raise
+            except BaseException as error:
+                advance, outcome = flow.throw, error
+        notice()
+        yield effect
+        return (yield from flow)

@@ -5,22 +5,22 @@ The loop itself uses none of this. It calls a method only if the program has rep
 
 from typing import Any
 
-from .agent import Agent, names_a_model
-from .answering import answer_calls
-from .asking import models_to_try, prepare
-from .calls import outcome_of
-from .effects import Flow
+from ..agent import Agent, names_a_model
+from ..base.effects import Flow
+from ..base.messages import read_messages
+from ..base.text import Json
+from ..models.exchange import Exchange
+from ..models.merging import Merger
+from ..models.transport import plain
+from ..schemas.base_schemas import new_id
+from ..tools.results import as_result
+from ..types import Response, Result
 from .loop import converse
-from .messages import read_messages
-from .models.exchange import Exchange
-from .models.merging import Merger
-from .models.transport import plain
-from .opening import start
+from .model_turn import models_to_try, prepare
 from .run import Run
-from .schemas.base_schemas import new_id
-from .text import Json
-from .tools.results import as_result
-from .types import Response, Result
+from .start import start
+from .tool_call import outcome_of
+from .tool_turn import answer_calls
 
 NAMES = ("get_chat_completion", "handle_tool_calls", "handle_function_result")
 
@@ -34,7 +34,13 @@ def chat_completion(
     question = yield from prepare(run, thread, (yield from run.tools_of(thread)))
     provider, question.model = next(models_to_try(run, agent))
     question.by_default = not model_override and not names_a_model(agent)
-    return (yield from Exchange(run.services.endpoints[provider], question, agent.name).ask_for_sdk_object())
+    from openai.types.chat import ChatCompletion, ChatCompletionChunk
+
+    reply = yield from Exchange(run.services.endpoints[provider], question, agent.name).ask()
+    part = "delta" if question.stream else "message"
+    choice = {"index": 0, part: reply.message, "finish_reason": reply.finish_reason}
+    whole: Any = {"choices": [choice], "usage": reply.usage}
+    return [ChatCompletionChunk.construct(**whole)] if question.stream else ChatCompletion.construct(**whole)
 
 
 def tool_calls(run: Run, calls: Any, functions: list[Any], context: Json) -> Flow[Response]:

@@ -9,25 +9,25 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from ..agent import Agent, as_list
+from ..base.effects import Do, Flow
+from ..base.text import Json, legal_name
+from ..errors import ArgumentError, UsageError
+from ..models.endpoints import Endpoints
+from ..models.exchange import Exchange
+from ..models.merging import Reply
+from ..schemas.steps import ManySteps, Step
+from ..tools.output import FINAL_ANSWER, Output, is_typed
+from ..tools.tool import Tool, parse_arguments
+from ..tools.toolbox import Toolbox, toolbox
+from ..types import PendingCall, Response
 from . import context as contexts
-from .agent import Agent, as_list
-from .effects import Call, Flow
-from .errors import ArgumentError, UsageError
 from .journal import Journal, TypeName, stored_form
-from .models.endpoints import Endpoints
-from .models.exchange import Exchange
-from .models.merging import Reply
-from .record import debug_line, task_of, total_usage, transcript
-from .schemas.steps import ManySteps, Step
+from .response import debug_line, task_of, total_usage, transcript
 from .state import OpenCall, State, Thread, name_of
-from .text import Json, legal_name
-from .tools.output import FINAL_ANSWER, Output, is_typed
-from .tools.tool import Tool, parse_arguments
-from .tools.toolbox import Toolbox, toolbox
-from .types import PendingCall, Response
 
 if TYPE_CHECKING:
-    from .tools.mcp import McpServers
+    from ..mcp import McpServers
 
 logger = logging.getLogger("swarm")
 
@@ -76,7 +76,7 @@ class Run:
     def commit(self, entry: Json, step: Step | None = None) -> Flow[None]:
         """Nothing takes effect before it is written."""
         if self.journal:
-            yield Call(partial(self.journal.append, stored_form(entry), step), uninterrupted=True)
+            yield Do(partial(self.journal.append, stored_form(entry), step), uninterrupted=True)
         self.state.apply(entry)
         if step is None:
             return
@@ -84,7 +84,7 @@ class Run:
         if self.debug:
             print(f"[swarm] {debug_line(step)}")
         if self.services.on_step:
-            yield Call(partial(self.services.on_step, step), inline=True)
+            yield Do(partial(self.services.on_step, step), inline=True)
 
     def prompt_fields(self, instructions: str, tools: Toolbox) -> Json:
         """Steps with an equal prompt share one copy of it."""

@@ -1,0 +1,1 @@
+"""The engine. It is private: only `core` and `compat` import it. Begin with loop.py."""

@@ -1,0 +1,142 @@
+"""The one way to extend a run. One class serves `Swarm` and `AsyncSwarm`, plain and streamed."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from typing import Any, ClassVar, Literal, Protocol
+
+from .agent import Agent, as_list
+from .base.effects import Do, is_async
+from .base.effects import Flow as Flow
+from .base.secrets import Masker
+from .base.text import Json
+from .errors import UsageError
+from .models.merging import Reply as Reply
+from .models.request import Request as Request
+from .schemas.steps import Step
+from .tools.tool import Tool as Tool
+from .types import Response, Result
+
+Ask = Callable[[Request], Flow[Reply]]
+RunCall = Callable[["ToolCall"], Flow[Result]]
+
+
+class Middleware:
+    """Override any of the four methods. Those that are left alone cost nothing.
+
+    `ask(request)` and `run(call)` do their work once they are returned, or handed to `yield from`.
+    """
+
+    edits_requests: ClassVar[bool] = True
+    """Set it to False if `model` changes nothing in place, and the history is not copied for it."""
+
+    def tools(self, turn: Turn, tools: list[Tool]) -> Any:
+        """Returns the tools that the agent is offered, and may call."""
+        return tools
+
+    def model(self, turn: Turn, request: Request, ask: Ask) -> Any:
+        """Around each model call, a fallback's too. Returns a `Reply`, or the text of one."""
+        return ask(request)
+
+    def call(self, turn: Turn, call: ToolCall, run: RunCall) -> Any:
+        """Around a call that is checked, approved and claimed. It returns and raises as a tool does."""
+        return run(call)
+
+    def event(self, turn: Turn, event: Event) -> Any:
+        """Sees what has happened, once it is stored."""
+
+
+class Turn(Protocol):
+    """Where a run stands, as middleware sees it."""
+
+    @property
+    def agent(self) -> Agent:
+        """Whose turn it is."""
+
+    @property
+    def history(self) -> Sequence[Json]:
+        """The whole of the conversation, or of the delegate's. It is for reading."""
+
+    @property
+    def context(self) -> Json:
+        """The run's context variables."""
+
+    @property
+    def parent_id(self) -> str | None:
+        """For a delegate, the id of the call that delegated."""
+
+    @property
+    def conversation_id(self) -> str | None: ...
+
+    @property
+    def scratch(self) -> dict[Any, Any]:
+        """Lasts for one `run` or `resume`, and is not stored. All middleware share it."""
+
+    @property
+    def masker(self) -> Masker:
+        """It knows the run's secrets."""
+
+
+@dataclass(slots=True)
+class ToolCall:
+    id: str
+    """Ours: the `CallId`, and the `step_id` of its step."""
+    tool_call_id: str
+    """The provider's."""
+    tool: Tool
+    arguments: Json
+    """As the function gets them."""
+
+    @property
+    def name(self) -> str:
+        return self.tool.name
+
+
+@dataclass(slots=True)
+class Event:
+    kind: Literal["start", "step", "handoff", "end"]
+    step: Step | None = None
+    message: Json | None = None
+    """With a step, the message that it added to the history. Unlike the step, it hides no secret."""
+    target: Agent | None = None
+    """With a handoff, who gets the conversation."""
+    response: Response | None = None
+    """With the end."""
+    error: BaseException | None = None
+    """With the end, if the run failed or its stream was left early."""
+
+
+def wait(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Flow[Any]:
+    """`yield from wait(f, x)` gives `f(x)`, called as a tool is: awaited, or kept off the event loop."""
+    return (yield Do(partial(function, *arguments, **keywords)))
+
+
+process_wide: list[Middleware] = []
+
+
+@contextmanager
+def everywhere(middleware: Middleware) -> Iterator[None]:
+    """Give it to each run that the process starts inside the block, inside of all other middleware."""
+    process_wide.extend(checked([middleware]))
+    try:
+        yield
+    finally:
+        process_wide.remove(middleware)
+
+
+def checked(given: Any) -> list[Middleware]:
+    """One or several, as a list."""
+
+    several = as_list(given)
+    for each in several:
+        if not isinstance(each, Middleware):
+            hint = " Pass an instance, not the class." if isinstance(each, type) else ""
+            raise UsageError(f"middleware holds {each!r:.80}, which is not a swarm.Middleware.{hint}")
+        if is_async(each.event):
+            raise UsageError(
+                f"{type(each).__name__}.event cannot be async: it is also called when a stream is dropped."
+            )
+    return several
