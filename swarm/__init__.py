@@ -5,20 +5,21 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .agent import Agent
-    from .core import AsyncSwarm, Swarm
+    from .core import AsyncStream, AsyncSwarm, Stream, Swarm
     from .errors import SwarmError, ToolError
+    from .middleware import Middleware
     from .models.providers import Provider, add_provider
     from .tools.function import tool
     from .types import CallId, Image, PendingCall, Response, Result
 
 __all__ = [
-    "Agent", "AsyncSwarm", "CallId", "Image", "PendingCall", "Provider", "Response", "Result", "Swarm",
-    "SwarmError", "ToolError", "add_provider", "tool",
+    "Agent", "AsyncStream", "AsyncSwarm", "CallId", "Image", "Middleware", "PendingCall", "Provider",
+    "Response", "Result", "Stream", "Swarm", "SwarmError", "ToolError", "add_provider", "tool",
 ]  # fmt: skip
 
 # Loaded on first use, so that `swarm --help` does not wait for pydantic.
 _HOMES = ("errors", "types", "core", "tools.function", "models.providers")
-_SUBMODULES = ("core", "errors", "history", "repl", "schemas", "testing", "types", "util")
+_SUBMODULES = ("core", "errors", "history", "middleware", "repl", "schemas", "testing", "types", "util")
 
 if not TYPE_CHECKING:
 

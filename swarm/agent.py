@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, ValuesView
 from dataclasses import InitVar, dataclass
 from typing import TYPE_CHECKING, Any, Self
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_validator
 
+from .base.containers import SHARE_AGENTS
 from .errors import UsageError
 from .schemas.mcp import MCPConnection, MultipleMCPConnections
 
@@ -24,9 +25,7 @@ ALIASES = {
     "tools_list_dictionary": "functions",
 }
 
-SHARE_AGENTS = -1
-"""A key for a `deepcopy` memo, under which agents are not copied. No object has this id."""
-
+_ONE_OR_MANY = frozenset({"handoffs", "fallback", "mcp_connections", "middleware"})
 _comparing: set[tuple[int, int, int]] = set()
 
 
@@ -49,6 +48,7 @@ class Agent(BaseModel):
     output_type: Any = "final"
     history: Callable[..., Any] | None = None
     mcp_connections: list[MCPConnection] = Field(default_factory=list)
+    middleware: list[Any] = Field(default_factory=list, exclude=True)
     max_loops: int | None = Field(default=None, ge=1)
     ignored_keywords: tuple[str, ...] = Field(default=(), exclude=True)
     """Keywords that the constructor did not know, for `swarm check`."""
@@ -107,7 +107,7 @@ class Agent(BaseModel):
                 raise not_a_tool(each)
         return functions
 
-    @field_validator("fallback", "mcp_connections", mode="before")
+    @field_validator("fallback", "mcp_connections", "middleware", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> list[Any]:
         return as_list(value)
@@ -138,6 +138,14 @@ class Agent(BaseModel):
     def as_tool(self, name: str | None = None, description: str | None = None) -> Delegate:
         """A tool that gives this agent a task of its own and returns its answer to the caller."""
         return Delegate(self, name, description)
+
+    if not TYPE_CHECKING:  # Type checkers would take it to allow any attribute.
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            """A field that takes one item without a list does so when it is assigned, too."""
+            if name in _ONE_OR_MANY and not isinstance(value, list):
+                value = as_list(value)
+            super().__setattr__(name, value)
 
     def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
         return self if memo and SHARE_AGENTS in memo else super().__deepcopy__(memo)
@@ -181,6 +189,19 @@ def names_a_model(agent: Agent) -> bool:
     return agent.model != DEFAULT_MODEL or "model" in agent.model_fields_set
 
 
+def fallbacks(agent: Agent) -> list[tuple[Any, str]]:
+    """The provider and model of each."""
+    pairs = []
+    for each in as_list(agent.fallback):
+        each = {"model": each} if isinstance(each, str) else each
+        if not isinstance(each, dict) or "model" not in each or each.keys() - {"model", "provider"}:
+            raise UsageError(
+                f'A fallback of {agent.name!r} must be a model name or {{"provider": ..., "model": ...}}.'
+            )
+        pairs.append((each.get("provider", agent.provider), each["model"]))
+    return pairs
+
+
 def not_a_tool(value: object) -> UsageError:
     hint = (
         "Put agents in handoffs=, or use agent.as_tool()." if isinstance(value, Agent) else "Pass f, not f()."
@@ -197,6 +218,6 @@ def _label(code: Any) -> str:
 def as_list(value: Any) -> list[Any]:
     if isinstance(value, MultipleMCPConnections):
         return list(value.connections)
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | Iterator | ValuesView):
         return list(value)
     return [] if value is None else [value]

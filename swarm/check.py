@@ -6,9 +6,10 @@ from collections.abc import Iterable, Iterator
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from .agent import ALIASES, Agent
+from .agent import ALIASES, Agent, fallbacks
 from .errors import UsageError
 from .graph import reachable
+from .models.providers import Provider
 from .models.request import chosen_tool
 from .models.retirements import retirement_notice
 from .tools.output import FINAL_ANSWER
@@ -53,8 +54,7 @@ def _agent_problems(agent: Agent) -> Iterator[str]:
     for keyword in agent.ignored_keywords:
         close = get_close_matches(keyword, [*type(agent).model_fields, *ALIASES], 1)
         yield f"The keyword {keyword}= is ignored." + (f" Did you mean {close[0]}=?" if close else "")
-    if agent.provider in (None, "openai") and (notice := retirement_notice(agent.model)):
-        yield notice
+    yield from _model_problems(agent)
     try:
         tools = toolbox(agent)
     except UsageError as error:
@@ -63,6 +63,17 @@ def _agent_problems(agent: Agent) -> Iterator[str]:
     forced = chosen_tool(agent.tool_choice)
     if forced and forced not in (*tools, FINAL_ANSWER) and not agent.mcp_connections:
         yield f"tool_choice is {forced!r}, which is not one of its tools."
+
+
+def _model_problems(agent: Agent) -> Iterator[str]:
+    try:
+        for provider, model in [(agent.provider, agent.model), *fallbacks(agent)]:
+            if isinstance(provider, str):
+                Provider.named(provider)
+            if provider in (None, "openai") and (notice := retirement_notice(model)):
+                yield notice
+    except UsageError as error:
+        yield str(error)
 
 
 def _tool_problems(source: Any) -> Iterator[str]:

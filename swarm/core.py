@@ -1,17 +1,21 @@
-"""`Swarm` and `AsyncSwarm`: the same flows (see client.py), under the two drivers."""
+"""`Swarm` and `AsyncSwarm`: the same flows (see engine/client.py), under the two drivers."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
 from math import inf
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 from .agent import Agent as Agent
-from .base.effects import finish, finish_async
+from .base.effects import Flow, drive, drive_async, finish, finish_async
 from .base.text import Json
-from .engine import hooks
-from .engine.client import Client
-from .streams import AsyncStream, Stream
+from .compat import AsyncSwarmMethods, SwarmMethods
+from .engine.response import snapshot_of
+from .engine.run import Run
+from .engine.start import read_decisions
+from .engine.state import State
+from .middleware import Middleware
 from .types import Response as Response
 from .types import Result as Result
+from .types import Snapshot
 
 Context = Mapping[Any, Any] | None
 
@@ -23,6 +27,7 @@ class RunOptions(TypedDict, total=False):
     token_budget: int | None
     conversation_id: str | None
     run_id: str | None
+    middleware: Middleware | Sequence[Middleware]
 
 
 class Decisions(TypedDict, total=False):
@@ -31,7 +36,62 @@ class Decisions(TypedDict, total=False):
     results: Mapping[str, Any] | None
     context_variables: Context
     output_type: Any
+    middleware: Middleware | Sequence[Middleware]
     debug: bool
+
+
+class _RunView:
+    """What `stream=True` returns. Nothing happens between pulls, so dropping a stream stops its run."""
+
+    _run: Run
+
+    @property
+    def agent(self) -> Agent:
+        """The agent whose turn it is, once the first chunk has come."""
+        return self._run.state.root.agent
+
+    def stop(self) -> None:
+        """Let this turn and its tools finish, then end with a response whose reason is `stopped`."""
+        self._run.stop_asked = True
+
+
+class Stream(_RunView, Iterator[Json]):
+    def __init__(self, run: Run, flow: Flow[Response]) -> None:
+        self._run, self._chunks = run, drive(flow)
+
+    def __next__(self) -> Json:
+        return next(self._chunks)
+
+    def close(self) -> None:
+        """End the run now and release its connection."""
+        self._chunks.close()
+        finish(self._run.released())
+
+
+class AsyncStream(_RunView, AsyncIterator[Json]):
+    def __init__(self, run: Run, flow: Flow[Response]) -> None:
+        self._run, self._chunks = run, drive_async(flow, [])
+
+    async def __anext__(self) -> Json:
+        return await anext(self._chunks)
+
+    async def aclose(self) -> None:
+        """End the run now and release its connection."""
+        await self._chunks.aclose()
+        await finish_async(self._run.released())
+
+    def __del__(self) -> None:
+        self._run.release()  # The event loop closes the rest later, when the next message may have come.
+
+
+def snapshot(entries: Iterable[Any]) -> Snapshot:
+    """How a conversation stands, from the entries that `Store.read` or `Store.export` gives."""
+    return snapshot_of(State(entries))
+
+
+def decided_ids(approve: Any = (), deny: Any = None, results: Any = None) -> set[str]:
+    """The calls that these arguments of `resume` decide. It refuses what `resume` would for their shape."""
+    return set(read_decisions(approve, deny, results))
 
 
 def _named(fourth: Any, last: tuple[Any, ...]) -> Any:
@@ -40,7 +100,7 @@ def _named(fourth: Any, last: tuple[Any, ...]) -> Any:
     return named | dict(zip(("max_turns", "execute_tools"), last, strict=False))
 
 
-class Swarm(Client):
+class Swarm(SwarmMethods):
     """Runs agents. Safe to share between threads."""
 
     # fmt: off
@@ -86,20 +146,15 @@ class Swarm(Client):
         run = self._new_run(True, debug)
         options: Json = {"model_override": model_override, "execute_tools": execute_tools}
         return Stream(run, self._run_flow(run, agent, messages, context_variables, max_turns=max_turns, **options))
-
-    def get_chat_completion(self, agent: Agent, history: list[Any], context_variables: Json,
-                            model_override: str | None, stream: bool, debug: bool) -> Any:
-        run = self._hook_run(stream)
-        return finish(hooks.chat_completion(run, agent, history, context_variables, model_override))
-
-    def handle_tool_calls(self, tool_calls: list[Any], functions: list[Any], context_variables: Json,
-                          debug: bool) -> Response:
-        return finish(hooks.tool_calls(self._hook_run(), tool_calls, functions, context_variables))
     # fmt: on
 
-    def load(self, conversation_id: str) -> Response:
-        """A stored conversation as it stands."""
-        return finish(self._load_flow(conversation_id))
+    def load(self, conversation_id: str, context_variables: Context = None) -> Response:
+        """A stored conversation as it stands, with the context that a run given these values would have."""
+        return finish(self._load_flow(conversation_id, context_variables))
+
+    def peek(self, conversation_id: str) -> Snapshot:
+        """Its messages and waiting calls, even if its agents are gone."""
+        return finish(self._peek_flow(conversation_id))
 
     def close(self) -> None:
         """End connections and MCP servers now. A client that was passed in is left open."""
@@ -112,10 +167,8 @@ class Swarm(Client):
         self.close()
 
 
-class AsyncSwarm(Client):
+class AsyncSwarm(AsyncSwarmMethods):
     """`Swarm`, awaited. Blocking tools run on threads."""
-
-    _is_async = True
 
     # fmt: off
     @overload
@@ -151,22 +204,13 @@ class AsyncSwarm(Client):
         run = self._new_run(stream, decisions.pop("debug", False))
         flow = self._resume_flow(run, paused, **decisions)
         return AsyncStream(run, flow) if stream else await finish_async(flow)
-
-    async def get_chat_completion(self, agent: Agent, history: list[Any],
-                                  context_variables: Json, model_override: str | None, stream: bool,
-                                  debug: bool) -> Any:
-        run = self._hook_run(stream)
-        flow = hooks.chat_completion(run, agent, history, context_variables, model_override)
-        return await finish_async(flow)
-
-    async def handle_tool_calls(self, tool_calls: list[Any], functions: list[Any],
-                                context_variables: Json, debug: bool) -> Response:
-        flow = hooks.tool_calls(self._hook_run(), tool_calls, functions, context_variables)
-        return await finish_async(flow)
     # fmt: on
 
-    async def load(self, conversation_id: str) -> Response:
-        return await finish_async(self._load_flow(conversation_id))
+    async def load(self, conversation_id: str, context_variables: Context = None) -> Response:
+        return await finish_async(self._load_flow(conversation_id, context_variables))
+
+    async def peek(self, conversation_id: str) -> Snapshot:
+        return await finish_async(self._peek_flow(conversation_id))
 
     async def close(self) -> None:
         await finish_async(self._close_flow())
@@ -176,7 +220,3 @@ class AsyncSwarm(Client):
 
     async def __aexit__(self, *error: object) -> None:
         await self.close()
-
-
-for _front in (Swarm, AsyncSwarm):  # Noted now, since programs also patch the classes themselves.
-    _front._stock_hooks = {name: getattr(_front, name) for name in hooks.NAMES}

@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import importlib
+import logging
 from types import ModuleType
 from typing import Any
+
+logger = logging.getLogger("swarm")
 
 
 class SwarmError(Exception):

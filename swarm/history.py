@@ -3,11 +3,17 @@
 A filter takes the messages, and the agent too if it has a parameter named `agent`.
 """
 
+import inspect
 from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
 
 from .agent import Agent
+from .base.containers import private_copy
+from .base.messages import is_from_user
 from .base.text import Json, content_text
 from .errors import UsageError
+from .middleware import Ask, Flow, Middleware, Reply, Request, Turn, wait
 
 HistoryFilter = Callable[[list[Json]], list[Json]]
 _STANDING = ("system", "developer")
@@ -69,9 +75,22 @@ def estimate_tokens(message: Json) -> int:
     return 4 + len(text.encode(errors="replace")) // 4 + images * _IMAGE_TOKENS
 
 
-def is_from_user(message: Json) -> bool:
-    """Our own request to correct a typed output also has the user role, but starts no exchange."""
-    return bool(message["role"] == "user" and not message.get("correction"))
+class Filtering(Middleware):
+    """What `Agent(history=...)` stands for."""
+
+    edits_requests = False
+
+    def __init__(self, keep: Callable[..., Any]) -> None:
+        self._keep = keep
+
+    def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
+        is_ours = getattr(self._keep, "__module__", None) == __name__  # The user's may edit in place.
+        messages = list(request.history) if is_ours else private_copy(request.history)
+        wanted = {"agent": turn.agent} if "agent" in inspect.signature(self._keep).parameters else {}
+        kept = yield from wait(self._keep, messages, **wanted)
+        if not isinstance(kept, list):
+            raise UsageError(f"The history filter of {turn.agent.name!r} must return a list of messages.")
+        return (yield from ask(replace(request, history=kept)))
 
 
 def _exchange_starts(messages: list[Json]) -> list[int]:

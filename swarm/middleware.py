@@ -11,8 +11,9 @@ from typing import Any, ClassVar, Literal, Protocol
 from .agent import Agent, as_list
 from .base.effects import Do, is_async
 from .base.effects import Flow as Flow
+from .base.messages import transcript
 from .base.secrets import Masker
-from .base.text import Json
+from .base.text import Json, clip, printable
 from .errors import UsageError
 from .models.merging import Reply as Reply
 from .models.request import Request as Request
@@ -140,3 +141,28 @@ def checked(given: Any) -> list[Middleware]:
                 f"{type(each).__name__}.event cannot be async: it is also called when a stream is dropped."
             )
     return several
+
+
+@dataclass
+class Observers(Middleware):
+    """What `on_step`, `on_end` and `debug` stand for."""
+
+    on_step: Callable[[Step], Any] | None
+    on_end: Callable[[Response, BaseException | None], Any] | None
+    debug: bool
+
+    def event(self, turn: Turn, event: Event) -> Any:
+        if event.response and self.on_end:
+            self.on_end(event.response, event.error)
+        if event.step and self.debug:
+            print(f"[swarm] {_debug_line(event.step)}")
+        return self.on_step(event.step) if event.step and self.on_step else None
+
+
+def _debug_line(step: Step) -> str:
+    said = f"{step.tool}({step.arguments}) -> {step.result}"
+    if step.kind == "model":
+        said = f"{step.model}: {transcript([vars(step.message)]) if step.message else ''}"
+    notes = {"error": step.error, "handoff": step.handoff, "context": step.context_change}
+    noted = "".join(f" [{name}: {value}]" for name, value in notes.items() if value)
+    return printable(f"{step.agent} ({step.time * 1000:.0f} ms) {clip(said, 2000)}{noted}")

@@ -22,7 +22,10 @@ if TYPE_CHECKING:
     from openai.types.chat.chat_completion_message_tool_call import Function as Function
 
 AgentFunction = Callable[..., Any]
-StopReason = Literal["answer", "pending", "max_turns", "token_budget", "length", "content_filter", "refusal"]
+StopReason = Literal[
+    "answer", "pending", "stopped", "max_turns", "token_budget", "length", "content_filter", "refusal"
+]
+Need = Literal["approval", "result"]
 
 CallId = NewType("CallId", str)
 """A parameter with this annotation is hidden from the model and gets the call's stable, unique id."""
@@ -72,10 +75,20 @@ class PendingCall(Schema):
     name: str
     arguments: Any
     """Parsed. With `execute_tools=False`, arguments that are no JSON object stay text."""
-    needs: Literal["approval", "result"]
+    needs: Need
     agent: str
     tool_call_id: str
     """The provider's id, as it stands in the messages."""
+
+
+class Snapshot(Schema):
+    """How a stored conversation stands, as far as can be told without its agents."""
+
+    agent: str
+    messages: list[Any]
+    pending: list[PendingCall]
+    stop_reason: StopReason | None
+    """`None` while it runs, or if it was interrupted."""
 
 
 class Response(Schema):

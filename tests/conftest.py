@@ -40,7 +40,7 @@ def server(monkeypatch):
 
 @pytest.fixture(params=MODES)
 def mode(request, server):
-    """Runs the test in all four modes, against `server`."""
+    """Runs the test in every mode, against `server`."""
     driver = Mode(request.param)
     yield driver
     driver.close()

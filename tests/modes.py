@@ -1,10 +1,31 @@
-"""One blocking interface over the four ways to run, so that a scenario is written once."""
+"""One blocking interface over the ways to run, so that a scenario is written once."""
 
 import asyncio
 
 from swarm import AsyncSwarm, Swarm
 
-MODES = ["sync", "sync-stream", "async", "async-stream"]
+MODES = ["sync", "sync-stream", "async", "async-stream", "overridden", "overridden-async-stream"]
+
+
+class Overriding:
+    """Swarm's three methods, overridden to do nothing of their own. That must change no scenario."""
+
+    def get_chat_completion(self, agent, history, context_variables, model_override, stream, debug):
+        return super().get_chat_completion(agent, history, context_variables, model_override, stream, debug)
+
+    def handle_tool_calls(self, tool_calls, functions, context_variables, debug):
+        return super().handle_tool_calls(tool_calls, functions, context_variables, debug)
+
+    def handle_function_result(self, result, debug):
+        return super().handle_function_result(result, debug)
+
+
+class OverridingSwarm(Overriding, Swarm):
+    pass
+
+
+class OverridingAsyncSwarm(Overriding, AsyncSwarm):
+    pass
 
 
 def user(text="Hi"):
@@ -15,14 +36,15 @@ class Mode:
     """`run`, `resume` and `load` return a Response. `chunks` holds the latest stream."""
 
     def __init__(self, name, **settings):
-        self.name, self.is_async, self.stream = name, name.startswith("async"), name.endswith("stream")
+        self.name, self.is_async, self.stream = name, "async" in name, name.endswith("stream")
         self.runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
         self.client, self.chunks = None, []
         self.using(**settings)
 
     def using(self, client=None, **settings):
         """Replace the client with a new one, as after a restart."""
-        self.client = (AsyncSwarm if self.is_async else Swarm)(client, **settings)
+        kinds = (OverridingSwarm, OverridingAsyncSwarm) if "overridden" in self.name else (Swarm, AsyncSwarm)
+        self.client = kinds[self.is_async](client, **settings)
         return self
 
     def run(self, agent, messages="Hi", *args, **options):

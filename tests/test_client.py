@@ -2,12 +2,16 @@
 
 import subprocess
 import sys
+from contextlib import closing
 
+import openai
 import pytest
 
-from swarm import Agent, Swarm, tool
-from swarm.errors import UnknownConversationError, UsageError
+from swarm import Agent, Middleware, Swarm, tool
+from swarm.check import check
+from swarm.errors import StoreError, UnknownConversationError, UsageError
 from swarm.testing import ScriptedClient
+from tests.loopback import Status
 from tests.modes import user
 
 
@@ -84,3 +88,40 @@ def test_resuming_at_a_mistyped_url_creates_nothing(tmp_path):
     with pytest.raises(UnknownConversationError, match=r"typo\.db"):
         Swarm(store=f"sqlite:///{tmp_path}/typo.db").resume("c1")
     assert list(tmp_path.iterdir()) == []
+
+
+@pytest.mark.parametrize("field", ["handoffs", "fallback", "middleware"])
+def test_a_field_that_takes_one_item_does_so_when_assigned(field):
+    agent, one = (
+        Agent(),
+        {"handoffs": Agent(name="B"), "fallback": "small", "middleware": Middleware()}[field],
+    )
+    setattr(agent, field, one)
+    assert getattr(agent, field) == [one]
+    assert Swarm(ScriptedClient("OK")).run(agent, user()).stop_reason == "answer"
+
+
+def test_a_misspelt_fallback_provider_is_found_before_an_outage():
+    agent = Agent(fallback={"provider": "olama", "model": "m"})
+    assert "Unknown provider 'olama'" in check(agent)[0].problem
+    with pytest.raises(UsageError, match="Unknown provider 'olama'"):
+        Swarm(ScriptedClient("OK")).run(agent, user())
+
+
+def test_a_fallback_that_cannot_be_asked_gives_way_to_the_next(mode, server):
+    keyless = {"provider": "groq", "model": "m"}
+    server.script(Status(500), "From the last", Status(500))
+    assert mode.run(Agent(fallback=[keyless, "last"])).messages[-1]["content"] == "From the last"
+    with pytest.raises(openai.InternalServerError, match="GROQ_API_KEY"):
+        mode.run(Agent(fallback=keyless))
+
+
+def test_an_entry_of_an_unknown_kind_is_a_store_error(tmp_path):
+    client = Swarm(ScriptedClient("OK"), store=f"sqlite:///{tmp_path}/a.db", agents=[agent := Agent()])
+    client.run(agent, user(), conversation_id="c")
+    with closing(client.store.journal("c")) as journal:
+        journal.open()
+        journal.append({"kind": "teleport"}, None)
+    for attempt in (client.load, client.peek, client.resume):
+        with pytest.raises(StoreError, match="kind 'teleport'"):
+            attempt("c")

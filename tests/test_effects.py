@@ -191,7 +191,7 @@ def test_a_stream_can_stop_after_this_turn(server):
     next(stream)
     stream.stop()
     response = list(stream)[-1]["response"]
-    assert (results(response), response.stop_reason) == (["pong"], "max_turns")
+    assert (results(response), response.stop_reason) == (["pong"], "stopped")
 
 
 def test_clients_clean_up_by_themselves(server, recwarn):

@@ -8,6 +8,7 @@ import pytest
 
 from swarm import Agent, Result, Swarm, SwarmError, ToolError, tool
 from swarm.errors import LoopError
+from swarm.schemas import taken_handoffs
 from swarm.testing import ScriptedClient, call
 from tests.loopback import Loopback, Status
 from tests.modes import MODES, Mode, user
@@ -82,7 +83,7 @@ def test_the_last_handoff_wins_and_the_other_is_told(mode, server):
     assert response.agent is refunds
     assert "Sales was not taken" in results(response)[0]
     assert "not taken" in server.requests[1]["messages"][-2]["content"]
-    assert [step.handoff for step in response.record.steps if step.handoff] == ["Refunds"]
+    assert [step.handoff for step in taken_handoffs(response.record.steps)] == ["Refunds"]
 
 
 def test_the_old_agents_tool_is_not_run_for_the_new_one(mode, server):

@@ -1,7 +1,7 @@
 import pytest
 
-from swarm import Agent, Result
-from swarm.schemas import ManySteps, UsageInfo
+from swarm import Agent, Result, tool
+from swarm.schemas import ManySteps, UsageInfo, taken_handoffs
 from swarm.testing import call
 from tests.modes import user
 
@@ -90,3 +90,25 @@ def test_a_failing_observer_does_not_lose_the_history(mode, server):
     with pytest.raises(ZeroDivisionError) as raised:
         mode.using(on_step=lambda step: step.tool and 1 / 0).run(TRIAGE)
     assert raised.value.response_so_far.agent is SALES
+
+
+def test_a_lost_handoff_reads_the_same_live_to_an_observer_and_from_the_store(mode, server, tmp_path):
+    seen, other = [], Agent(name="Other")
+    agent = Agent(functions=[to_sales, tool(name="to_other")(lambda: other)])
+    mode.using(
+        store=f"sqlite:///{tmp_path}/a.db",
+        agents=[agent],
+        on_step=lambda step: seen.append(step.model_copy()),
+    )
+    server.script([call("to_other"), call("to_sales")], "Hello")
+    steps = mode.run(agent, conversation_id="c").record.steps
+    assert steps == seen == mode.load("c").record.steps
+    assert [step.handoff for step in taken_handoffs(steps)] == ["Sales"]
+
+
+def test_a_pause_and_its_resume_make_one_record(mode, server):
+    server.script(call("pay"), "Paid")
+    paused = mode.run(Agent(functions=[tool(name="pay", approval=True)(lambda: "OK")]), "Pay")
+    whole = paused.record.followed_by(mode.resume(paused, approve=[paused.pending[0].id]).record)
+    assert (len(whole.steps), whole.total_tokens) == (3, 30)
+    assert whole.full_history == "user: Pay\nAgent calls pay({})\npay: OK\nAgent: Paid"

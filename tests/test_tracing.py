@@ -95,11 +95,12 @@ def test_a_pause_inside_a_delegate_gives_two_whole_traces(mode, server, spans):
     server.script(*SCRIPT)
     spans.watch(mode.client)
     paused = mode.run(desk(tool(name="refund", approval=True)(lambda order_id: "Done")))
-    assert spans.tree()[-4:] == [
+    assert spans.tree()[-5:] == [
         "  invoke_agent Refunds",
         "    chat gpt-6-luna",
-        "    invoke_agent Clerk",
-        "      chat gpt-6-luna",
+        "    execute_tool ask",
+        "      invoke_agent Clerk",
+        "        chat gpt-6-luna",
     ]
     assert spans.named("invoke_workflow Triage")[0].attributes["swarm.stop_reason"] == "pending"
     spans.clear()
@@ -195,6 +196,53 @@ def test_concurrent_runs_stay_in_their_own_traces(spans):
     asyncio.run(crowd())
     names = [line.split()[-1] for line in spans.tree()]
     assert len(names) == 80 and all(len(set(names[at : at + 4])) == 1 for at in range(0, 80, 4))
+
+
+def test_a_tools_own_span_nests_under_its_call_and_finished_steps_are_out_already(mode, server, spans):
+    exported = []
+
+    def query():
+        with spans.provider.get_tracer("app").start_as_current_span("SELECT"):
+            exported.append([span.name for span in spans.get_finished_spans()])
+
+    async def fetch():
+        query()
+
+    together = [tool(name=name, read_only=True)(query) for name in ("a", "b")]
+    server.script(call("query"), call("fetch"), [call("a"), call("b")], "Done")
+    spans.watch(mode.client)
+    mode.run(Agent(functions=[query, fetch, *together]))
+    assert exported[0] == ["chat gpt-6-luna"] and "execute_tool query" in exported[1]
+    parents = {span.context.span_id: span.name for span in spans.get_finished_spans()}
+    assert sorted(parents[span.parent.span_id] for span in spans.named("SELECT")) == [
+        f"execute_tool {name}" for name in ("a", "b", "fetch", "query")
+    ]
+
+
+def test_a_killed_process_has_exported_its_finished_steps():
+    program = """
+import os
+from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace.export import ConsoleSpanExporter, SimpleSpanProcessor
+from swarm import Agent, Swarm
+from swarm.testing import ScriptedClient, call
+from swarm.tracing import instrument
+def look(): return "seen"
+def die(): os.kill(os.getpid(), 9)
+provider = TracerProvider()
+provider.add_span_processor(SimpleSpanProcessor(ConsoleSpanExporter(formatter=lambda span: span.name + ";")))
+client = instrument(Swarm(ScriptedClient(call("look"), call("die"))), tracer_provider=provider)
+client.run(Agent(model="m", functions=[look, die]), [{"role": "user", "content": "Hi"}])
+"""
+    killed = subprocess.run([sys.executable, "-c", program], text=True, capture_output=True)
+    assert (killed.returncode, killed.stdout) == (-9, "chat m;execute_tool look;chat m;")
+
+
+def test_a_call_that_never_ran_has_its_span(mode, server, spans):
+    server.script(call("absent"), "Sorry")
+    spans.watch(mode.client)
+    mode.run(Agent())
+    assert spans.named("execute_tool absent")[0].attributes["error.type"] == "unknown tool"
 
 
 def test_by_default_no_exporter_is_even_loaded():

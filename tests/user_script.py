@@ -2,10 +2,9 @@
 
 from typing import Any, assert_type
 
-from swarm import Agent, AsyncSwarm, CallId, PendingCall, Response, Result, Swarm, tool
+from swarm import Agent, AsyncStream, AsyncSwarm, CallId, PendingCall, Response, Result, Stream, Swarm, tool
 from swarm.history import last_exchanges
 from swarm.schemas import MCPConnection
-from swarm.streams import AsyncStream, Stream
 
 
 class Desk(Agent):

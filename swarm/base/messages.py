@@ -1,14 +1,57 @@
-"""The caller's messages, checked for what the loop relies on. They may hold more."""
+"""Messages: their shape, and the caller's own, checked for what the loop relies on."""
 
-from collections.abc import Callable
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, Literal, Required, TypedDict
 
 from pydantic import BaseModel
 
 from ..errors import UsageError
-from .text import Json, clip
+from .text import Json, clip, content_text, well_formed
 
 _ROLES = ("user", "assistant", "tool", "system", "developer", "function")
+
+
+class CalledFunction(TypedDict):
+    name: str
+    arguments: str
+
+
+class MessageCall(TypedDict):
+    id: str
+    type: Literal["function"]
+    function: CalledFunction
+
+
+class Message(TypedDict, total=False):
+    """The keys that this library reads. The caller's and a provider's own may stand beside them."""
+
+    role: Required[Literal["user", "assistant", "tool", "system", "developer", "function"]]
+    content: Any
+    """Text, a list of parts, or null."""
+    sender: str
+    tool_calls: list[MessageCall] | None
+    refusal: str
+    tool_call_id: str
+    tool_name: str
+    images: list[str]
+    correction: bool
+    """It has the user's role, but we wrote it."""
+
+
+def is_from_user(message: Mapping[str, Any]) -> bool:
+    return bool(message["role"] == "user" and not message.get("correction"))
+
+
+def transcript(messages: Iterable[Mapping[str, Any]]) -> str:
+    return well_formed("\n".join(line for message in messages for line in _lines(message)))
+
+
+def _lines(message: Mapping[str, Any]) -> Iterator[str]:
+    speaker = message.get("sender") or message.get("tool_name") or message["role"]
+    if content := message.get("content"):
+        yield f"{speaker}: {content_text(content)}"
+    for call in message.get("tool_calls") or ():
+        yield f"{speaker} calls {call['function'].get('name')}({call['function'].get('arguments')})"
 
 
 def read_messages(messages: Any) -> list[Json]:

@@ -9,28 +9,32 @@ from pydantic_core import to_jsonable_python
 
 from ..base.effects import Do, Flow
 from ..base.text import Json
+from ..errors import logger
 from ..tools.tool import CONTEXT, parse_arguments
-from .run import Run, logger
-from .state import OpenCall, Thread
+from . import entries
+from .run import Run
+from .state import Dialogue, OpenCall
 from .tool_call import Checked, Outcome
 
+Plan = dict[OpenCall, Checked | Outcome]
+"""For each open call: what would run, or else its answer."""
 
-def hold(run: Run, thread: Thread, plan: dict[OpenCall, Checked | Outcome]) -> Flow[bool]:
+
+def hold(run: Run, dialogue: Dialogue, plan: Plan) -> Flow[bool]:
     """Mark the calls that need a decision. Returns whether any is waiting."""
-    unjudged = not run.state.options.execute_tools and thread.key is None
-    held, shown = {}, {}
+    entry: entries.Hold = {"kind": "hold", "calls": {}, "arguments": {}}
     for call, planned in plan.items():
         checked = planned if isinstance(planned, Checked) else None
         if call.needs or call.claimed or call.delegate:
             continue
         if checked and checked.tool.schema_only:
-            held[call.key] = "result"
-        elif unjudged:
-            held[call.key] = "approval"
+            entry["calls"][call.id] = "result"
+        elif run.leaves_unjudged(dialogue):
+            entry["calls"][call.id] = "approval"
         elif checked and checked.tool.approval and (yield from _needs_approval(run, checked)):
-            held[call.key], shown[call.key] = "approval", _shown(call, checked)
-    if held:
-        yield from run.commit({"kind": "hold", "calls": held, "arguments": shown})
+            entry["calls"][call.id], entry["arguments"][call.id] = "approval", _shown(call, checked)
+    if entry["calls"]:
+        yield from run.commit(entry)
     return any(call.waits for call in plan)
 
 
@@ -39,7 +43,7 @@ def _needs_approval(run: Run, checked: Checked) -> Flow[bool]:
     if not callable(rule):
         return True
     try:
-        return bool((yield Do(_bind(rule, checked, run.context))))
+        return bool((yield Do(_bind(rule, checked, run.context.live))))
     except Exception:
         logger.exception("The approval predicate of %s failed, so the call waits.", checked.tool.name)
         return True

@@ -3,48 +3,46 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property, partial
-from types import MethodType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, cast
 
 from ..agent import Agent, check_agent
+from ..base.containers import read_context
 from ..base.effects import Do, Flow, is_async
-from ..base.messages import read_messages
-from ..errors import BusyError, ResumeError, SwarmError, UnknownConversationError, UsageError, require
+from ..base.messages import Message, read_messages
+from ..errors import ResumeError, SwarmError, UnknownConversationError, UsageError, require
 from ..graph import agents_by_name
+from ..middleware import Event, Middleware, Observers, checked, process_wide
 from ..models.endpoints import Endpoints
 from ..schemas.steps import Step
-from ..tools.output import Output, is_typed
+from ..tools.output import type_named
 from ..tools.toolbox import toolbox
-from ..types import Response, Result
-from . import hooks
-from .journal import restore
+from ..types import Response, Snapshot
 from .loop import converse
-from .run import Run, Services
-from .start import proceed, read_context, read_decisions, start
-from .state import Options
+from .response import response_of, snapshot_of
+from .run import Given, Run, Services, Unfinished
+from .start import proceed, read_decisions, read_options, start
+from .state import State
 
 if TYPE_CHECKING:
     from ..mcp import McpServers
     from ..store import Store
 
-_DEFAULTS = Options()
 _making_mcp = threading.Lock()
 
 
 class Client:
     _is_async = False
-    _stock_hooks: dict[str, Any] = {}
     # Swarm programs subclass without calling __init__, so every setting has a default here.
     store: Store | Any = None  # Any, not None: code that has given a store need not check for one.
     agents: Iterable[Agent] = ()
+    middleware: Sequence[Middleware] = ()
     on_step: Callable[[Step], Any] | None = None
     on_end: Callable[[Response, BaseException | None], Any] | None = None
     on_tool_error = "report"
-    _wrap_model: Any = None
     _mcp_servers: McpServers | None = None
 
     def __init__(
@@ -56,6 +54,7 @@ class Client:
         base_url: str | None = None,
         store: str | Store | None = None,
         agents: Iterable[Agent] = (),
+        middleware: Middleware | Sequence[Middleware] = (),
         on_step: Callable[[Step], Any] | None = None,
         on_end: Callable[[Response, BaseException | None], Any] | None = None,
         on_tool_error: Literal["report", "raise"] = "report",
@@ -66,6 +65,7 @@ class Client:
             provider: A provider's name, a `Provider`, or a client.
             store: A database URL, to keep conversations that have a `conversation_id`.
             agents: Where a stored conversation's agents are looked up, with all that they can reach.
+            middleware: Around every agent's own, the outermost first.
             on_step: Sees each step as it ends.
             on_end: Sees each run's response as it ends, and its error if it failed.
             on_tool_error: Whether a tool's exception is reported to the model or raised.
@@ -75,7 +75,7 @@ class Client:
         if is_async(on_end):
             raise UsageError("on_end cannot be async: it is also called when a stream is dropped.")
         self._endpoints = Endpoints(client, provider, api_key, base_url, self._is_async)
-        self.agents = list(agents)
+        self.agents, self.middleware = list(agents), checked(middleware)
         self.on_step, self.on_end, self.on_tool_error = on_step, on_end, on_tool_error
         for agent in self.agents:
             check_agent(agent)
@@ -103,32 +103,16 @@ class Client:
     def client(self) -> None:  # `mock.patch.object` deletes before it restores.
         del self._endpoints
 
-    def handle_function_result(self, result: Any, debug: bool = False) -> Result:
-        return hooks.function_result(result)
+    def _innermost(self, debug: bool) -> list[Middleware]:
+        """What stands next to the model and the tools."""
+        return []
 
     def _new_run(self, stream: bool = False, debug: bool = False) -> Run:
-        replaced = {
-            name: method
-            for name, stock in self._stock_hooks.items()
-            if getattr(method := getattr(self, name), "__func__", None) is not stock
-            or type(method) is not MethodType
-        }
-        services = Services(
-            self._endpoints,
-            self._mcp,
-            self.on_tool_error == "raise",
-            self.on_step,
-            replaced,
-            wrap_model=self._wrap_model,
-        )
-        return Run(services, stream=stream, debug=debug)
-
-    def _hook_run(self, stream: bool = False) -> Run:
-        """A run for a stock hook, which the real run observes and must not call back into."""
-        run = self._new_run(stream)
-        inner = {name: hook for name, hook in run.services.hooks.items() if name == "handle_function_result"}
-        run.services = replace(run.services, on_step=None, hooks=inner)
-        return run
+        outer = checked(self.middleware) if self.middleware else []
+        if self.on_step or self.on_end or debug:
+            outer.append(Observers(self.on_step, self.on_end, debug))
+        inner = [*process_wide, *self._innermost(debug)]
+        return Run(Services(self._endpoints, self._mcp, self.on_tool_error == "raise", outer, inner), stream)
 
     def _mcp(self) -> McpServers:
         with _making_mcp:
@@ -146,112 +130,106 @@ class Client:
         context_variables: Any,
         conversation_id: str | None = None,
         run_id: str | None = None,
-        **options: Any,
+        middleware: Any = (),
+        **named: Any,
     ) -> Flow[Response]:
         """Not a generator itself, so that a streamed run refuses bad input at once."""
         check_agent(agent)
-        if unknown := options.keys() - Options.__slots__:
-            raise UsageError(
-                f"run() has no option {min(unknown)!r}. Model settings go in Agent(model_settings=...)."
-            )
-        options = {
-            key: value for key, value in options.items() if value not in (None, getattr(_DEFAULTS, key))
-        }
-        for limit in ("max_turns", "token_budget"):
-            if not isinstance(options.get(limit, 0), int | float):
-                raise UsageError(f"{limit} must be a number, not {options[limit]!r}.")
-        if is_typed(options.get("output_type")):
-            Output(options["output_type"])
+        options, history = read_options(named), cast(list[Message], read_messages(messages))
+        run.given = Given(read_context(context_variables), named.get("output_type"), checked(middleware))
+        if not isinstance(run_id, str | None):
+            raise UsageError(f"run_id must be a str, not {type(run_id).__name__}.")
         if conversation_id is not None:
-            run.conversation_id = conversation_id
-            run.journal = self._required_store().journal(conversation_id)
+            run.conversation_id, run.journal = (
+                conversation_id,
+                self._required_store().journal(conversation_id),
+            )
             toolbox(agent)  # Refuse bad tools before the message is stored.
-        opening = partial(
-            start, run, agent, read_messages(messages), read_context(context_variables), options, run_id
+        return self._conduct(
+            run, partial(start, run, agent, history, options, run_id), [agent], may_be_new=True
         )
-        return self._conduct(run, opening, [agent], may_be_new=True)
 
     def _resume_flow(
         self,
         run: Run,
         paused: Response | str,
-        approve: Any = (),
-        deny: Any = None,
-        results: Any = None,
         context_variables: Any = None,
         output_type: Any = None,
-        **unknown: Any,
+        middleware: Any = None,
+        **named: Any,
     ) -> Flow[Response]:
-        if unknown:
+        if unknown := named.keys() - {"approve", "deny", "results"}:
             raise UsageError(
                 f"resume() has no option {min(unknown)!r}. It takes approve=, deny= and results=."
             )
-        decisions = read_decisions(approve, deny, results)
-        context, roots = read_context(context_variables), []
-        if isinstance(paused, Response):
-            if paused.state is None:
-                raise ResumeError(
-                    "Nothing is pending: the run has ended, or its response was saved and read back. "
-                    "To resume in another process, use a store."
-                )
-            context, roots = paused.state.given_context | context, [paused.agent]
-            run.state, run.conversation_id = paused.state, paused.conversation_id
-        else:
+        decisions, roots = read_decisions(**named), []
+        if not isinstance(paused, Response):
             run.conversation_id = paused
+        elif isinstance(unfinished := paused.state, Unfinished):
+            run.state, run.given, run.lock = unfinished.state, unfinished.given, unfinished.lock
+            run.conversation_id, roots = paused.conversation_id, [paused.agent]
+        else:
+            raise ResumeError(
+                "Nothing is pending: the run has ended, or its response was saved and read back. "
+                "To resume in another process, use a store."
+            )
+        run.given = replace(run.given, context=run.given.context | read_context(context_variables))
+        if output_type is not None:
+            run.given.output_type = output_type
+        if middleware is not None:
+            run.given.middleware = checked(middleware)
         if run.conversation_id is not None:
             run.journal = self._required_store().journal(run.conversation_id)
-        return self._conduct(run, partial(proceed, run, decisions, context, output_type), roots)
+        return self._conduct(run, partial(proceed, run, decisions), roots)
 
     def _conduct(
         self, run: Run, opening: Callable[[], Flow[None]], roots: list[Agent], may_be_new: bool = False
     ) -> Flow[Response]:
         """Hold the conversation, run the loop, and see that any failure carries the history so far."""
-        journal, lock = run.journal, run.state.lock
-        if not journal and not lock.acquire(blocking=False):
-            raise BusyError("This paused run is being resumed by another caller.")
-        release = journal.close if journal else lock.release
         try:
-            if journal:
-                find = self._finder(roots)
-                if not may_be_new:
-                    yield Do(partial(self.store.possible_id, run.conversation_id or ""))
-                entries = yield Do(journal.open, uninterrupted=True)
-                if not entries and not may_be_new:
-                    raise UnknownConversationError(
-                        f"There is no conversation {run.conversation_id!r} in the store."
-                    )
-                run.state = restore(entries, find)
+            if run.journal:
+                yield from self._read_back(run, roots, may_be_new)
+            else:
+                run.hold()
             yield from opening()
-            yield from converse(run, run.state.thread)
-            response = run.response()
+            yield from converse(run, run.state.root)
+            response = response_of(run)
+            run.release()
+            yield from run.released()
         except BaseException as error:
+            run.release()
             if run.first_message is not None:
-                self._report_failure(run, error)
+                _report_failure(run, error)
+            if isinstance(error, Exception):  # Whoever cancels or drops a run is not kept waiting.
+                yield from run.released()
             raise
-        finally:
-            release()
-        if self.on_end:
-            self.on_end(response, None)
+        run.seam(run.state.root).tell_now(Event("end", response=response))
         if run.stream:
             yield {"response": response}
         return response
 
-    def _report_failure(self, run: Run, error: BaseException) -> None:
-        so_far = run.response(failed=True)
-        with suppress(AttributeError):  # A frozen exception class.
-            error.response_so_far = so_far  # type: ignore[attr-defined]
-        if isinstance(error, SwarmError):
-            error.response = so_far
-        if self.on_end:
-            self.on_end(so_far, error)
+    def _read_back(self, run: Run, roots: list[Agent], may_be_new: bool) -> Flow[None]:
+        assert run.journal
+        find = self._finder(roots)
+        if not may_be_new:
+            yield Do(partial(self.store.possible_id, run.conversation_id or ""), for_store=True)
+        entries = yield Do(run.journal.open, uninterrupted=True, for_store=True)
+        if not entries and not may_be_new:
+            raise UnknownConversationError(f"There is no conversation {run.conversation_id!r} in the store.")
+        run.state = _with_agents(State(entries), find)
 
-    def _load_flow(self, conversation_id: str) -> Flow[Response]:
-        run = self._new_run()
-        entries, run.steps = yield Do(partial(self._required_store().read, conversation_id))
-        run.state, run.conversation_id = restore(entries, self._finder([])), conversation_id
-        run.begin({})
+    def _load_flow(self, conversation_id: str, context_variables: Any) -> Flow[Response]:
+        run, context = self._new_run(), read_context(context_variables)
+        entries, run.steps = yield Do(partial(self._required_store().read, conversation_id), for_store=True)
+        run.state, run.conversation_id = _with_agents(State(entries), self._finder([])), conversation_id
+        run.given = Given(context, type_named(run.state.options.get("output_type")))
+        run.begin()
         run.first_message, run.first_agent = 0, entries[0]["agent"]
-        return run.response()
+        return response_of(run)
+
+    def _peek_flow(self, conversation_id: str) -> Flow[Snapshot]:
+        entries, _ = yield Do(partial(self._required_store().read, conversation_id), for_store=True)
+        return snapshot_of(State(entries))
 
     def _finder(self, roots: list[Agent]) -> Callable[[str], Agent]:
         # The caller's own agent comes first: apps that build agents per request register one set, too.
@@ -279,4 +257,22 @@ class Client:
             yield Do(close, inline=True)
         for part in (servers, self.store):
             if part is not None:
-                yield Do(part.close, uninterrupted=True)
+                yield Do(part.close, uninterrupted=True, for_store=True)
+
+
+def _with_agents(state: State, find: Callable[[str], Agent]) -> State:
+    """Only the agents that are still active are looked up, so the others may be renamed or removed."""
+    for dialogue in state.dialogues.values():
+        if dialogue.is_root or dialogue.id in state.calls:
+            for holder in filter(None, (dialogue.holder, dialogue.next_holder)):
+                holder.agent = find(holder.name)
+    return state
+
+
+def _report_failure(run: Run, error: BaseException) -> None:
+    so_far = response_of(run, failed=True)
+    with suppress(AttributeError):  # A frozen exception class.
+        error.response_so_far = so_far  # type: ignore[attr-defined]
+    if isinstance(error, SwarmError):
+        error.response = so_far
+    run.seam(run.state.root).tell_now(Event("end", response=so_far, error=error))

@@ -1,17 +1,21 @@
 """The loop. Every run goes through here: sync or async, plain or streamed, fresh, resumed or delegated.
 
-It is a flow (see effects.py), and all that it knows is in the state (see state.py). So it starts from
-wherever a thread stands, and pausing is only returning.
+It is a flow (see base/effects.py), and all that it knows is in the state (see state.py). So it starts from
+wherever a dialogue stands, and pausing is only returning.
 """
+
+from math import inf
 
 from ..base.effects import Flow
 from ..base.text import clip
 from ..errors import LoopError, OutputError
+from ..middleware import Event
 from ..models.exchange import whole_message_chunks
+from ..tools.toolbox import Toolbox
 from ..types import StopReason
-from .model_turn import take_turn
+from .model_turn import ask_model
 from .run import Run
-from .state import Thread
+from .state import Dialogue
 from .tool_turn import answer_calls
 
 MAX_MODEL_CALLS = 500
@@ -19,54 +23,63 @@ MAX_REPEATS = 10
 OUTPUT_RETRIES = 3
 
 
-def converse(run: Run, thread: Thread) -> Flow[None]:
-    """Go on until the thread has a stop reason, or a call waits for a decision."""
-    tools = None
-    while thread.stop is None:
-        if thread.calls:
-            speaker = thread.agent
-            yield from answer_calls(run, thread, tools or (yield from run.tools_of(thread)), converse)
-            if thread.calls:
+def converse(run: Run, dialogue: Dialogue) -> Flow[None]:
+    """Go on until the dialogue has a stop reason, or a call waits for a decision."""
+    offered = None
+    while dialogue.stop is None:
+        if dialogue.calls:
+            if offered is None:  # The reply came in an earlier run.
+                offered = yield from run.tools_of(dialogue)
+            yield from _take_tool_turn(run, dialogue, offered)
+            if dialogue.calls:
                 return
-            if run.stream and thread.key is None:
-                if thread.final is not None:
-                    yield from whole_message_chunks(thread.final, speaker.name)
-                if thread.agent is not speaker:
-                    yield {"event": "handoff", "from": speaker.name, "to": thread.agent.name}
-        elif limit := _limit_reached(run, thread):
-            yield from run.commit({"kind": "stop", "thread": thread.key, "reason": limit})
+        elif limit := _limit_reached(run, dialogue):
+            yield from run.commit({"kind": "stop", "thread": dialogue.id, "reason": limit})
         else:
-            _guard(run, thread)
-            tools = yield from run.tools_of(thread)
-            yield from take_turn(run, thread, tools)
+            _guard(run, dialogue)
+            offered = yield from ask_model(run, dialogue, (yield from run.tools_of(dialogue)))
 
 
-def _limit_reached(run: Run, thread: Thread) -> StopReason | None:
-    state, options = run.state, run.state.options
-    own_limit = thread.key and thread.agent.max_loops
-    if run.stop_asked or state.turns >= options.max_turns or (own_limit and thread.turns >= own_limit):
+def _take_tool_turn(run: Run, dialogue: Dialogue, offered: Toolbox) -> Flow[None]:
+    speaker = dialogue.agent
+    yield from answer_calls(run, dialogue, offered, converse)
+    if dialogue.calls:
+        return
+    if dialogue.final is not None and run.streams(dialogue):
+        yield from whole_message_chunks(dialogue.final, speaker.name)
+    if dialogue.agent is not speaker:
+        yield from run.seam(dialogue, speaker).tell(Event("handoff", target=dialogue.agent))
+        if run.streams(dialogue):
+            yield {"event": "handoff", "from": speaker.name, "to": dialogue.agent.name}
+
+
+def _limit_reached(run: Run, dialogue: Dialogue) -> StopReason | None:
+    state = run.state
+    own_limit = inf if dialogue.is_root else dialogue.agent.max_loops or inf
+    if run.stop_asked:
+        return "stopped"
+    if state.turns >= state.options.get("max_turns", inf) or dialogue.turns >= own_limit:
         return "max_turns"
-    if options.token_budget is not None and state.tokens >= options.token_budget:
+    if state.tokens >= state.options.get("token_budget", inf):
         return "token_budget"
     return None
 
 
-def _guard(run: Run, thread: Thread) -> None:
-    if thread.bad_outputs > OUTPUT_RETRIES:
+def _guard(run: Run, dialogue: Dialogue) -> None:
+    speaker, trail = dialogue.agent.name, dialogue.trail
+    if dialogue.bad_outputs > OUTPUT_RETRIES:
         raise OutputError(
-            f"{thread.agent.name} gave no valid output in {thread.bad_outputs} tries. "
-            f"It was last told: {clip(thread.history[-1]['content'], 500)}"
+            f"{speaker} gave no valid output in {dialogue.bad_outputs} tries. "
+            f"It was last told: {clip(dialogue.history[-1]['content'], 500)}"
         )
-    if run.state.options.max_turns < float("inf"):
+    if "max_turns" in run.state.options:
         return
     advice = "Change the instructions or tools, or pass a finite max_turns to allow it."
     if run.state.turns >= MAX_MODEL_CALLS:
-        raise LoopError(
-            f"The run made {MAX_MODEL_CALLS} model calls, the last by {thread.agent.name}. {advice}"
-        )
-    for length in range(1, len(thread.trail) // MAX_REPEATS + 1):
-        cycle = thread.trail[-length:]
-        if thread.trail[-length * MAX_REPEATS :] == cycle * MAX_REPEATS:
+        raise LoopError(f"The run made {MAX_MODEL_CALLS} model calls, the last by {speaker}. {advice}")
+    for length in range(1, len(trail) // MAX_REPEATS + 1):
+        cycle = trail[-length:]
+        if trail[-length * MAX_REPEATS :] == cycle * MAX_REPEATS:
             turns = ", then ".join(f"{agent} calls {', '.join(names)}" for agent, *names in cycle)
             raise LoopError(
                 f"The same handoffs or failing calls came {MAX_REPEATS} times running: {turns}. {advice}"

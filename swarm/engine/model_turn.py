@@ -1,194 +1,144 @@
-"""A model's turn: what the agent asks, of which model, and what the reply means for the thread."""
+"""A model's turn: asking until some model answers, and what its reply means for the dialogue."""
 
-import inspect
 import os
-from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
-from functools import partial
-from typing import Any
+from typing import cast
 
-from ..agent import Agent, as_list, names_a_model
-from ..base.effects import Do, Flow
-from ..base.text import Json, legal_name, well_formed
+from ..base.effects import Flow, before_first_chunk
+from ..base.messages import Message
+from ..base.text import Json, legal_name
 from ..errors import ArgumentError, UsageError
 from ..history import estimate_tokens
-from ..models.exchange import Exchange, is_outage, whole_message_chunks
+from ..models import exchange
 from ..models.merging import Reply
-from ..models.request import Request, chosen_tool
-from ..schemas.steps import Step
+from ..models.request import Request
+from ..schemas.base_schemas import UsageInfo
+from ..schemas.steps import Step, Stopwatch, add_usage, reported_usage
 from ..tools import output as typed
-from ..tools.toolbox import Toolbox
-from .context import private_copy
-from .overrides import ask_hook
-from .response import Stopwatch, reply_fields
+from ..tools.toolbox import Toolbox, by_name
+from ..types import StopReason
+from . import entries
+from .request import requests_of
 from .run import Run
-from .state import Thread
-
-_OURS = ("messages", "model", "stream", "tools")
+from .state import Dialogue
 
 
-def take_turn(run: Run, thread: Thread, tools: Toolbox) -> Flow[None]:
-    agent: Agent = thread.agent
-    question = yield from prepare(run, thread, tools)
-    asked: Json = {"agent": agent.name, "parent_id": thread.key}
-    asked |= run.prompt_fields(question.instructions, tools)
-    hook, wrap = run.services.hooks.get("get_chat_completion"), run.services.wrap_model
-    candidates = list(models_to_try(run, agent))
-    by_default = not _chosen_model(run, agent)
-    for provider, model in candidates:
-        question.by_default = by_default and (provider, model) == candidates[0]
-        endpoint, question.model, watch = run.services.endpoints[provider], model, Stopwatch()
-        question.endpoint = endpoint
-        exchange = Exchange(endpoint, question, agent.name)
-        step: Json = {**asked, "model": model, "provider": endpoint.provider.name}
-        asking = ask_hook(hook, run, thread, tools, exchange, provider) if hook else exchange.ask()
-        try:
-            reply = yield from (wrap(exchange, asking) if wrap else asking)
-            break
-        except Exception as error:
-            yield from run.commit(
-                {"kind": "failure"}, Step(**step, **watch.read(), error=type(error).__name__)
-            )
-            if exchange.shown or not is_outage(error, question) or (provider, model) == candidates[-1]:
-                raise
-    if question.stream and not exchange.shown:
-        yield from whole_message_chunks(None, agent.name)
-    entry = _entry(run, thread, question, reply)
-    rewritten = _judge_output(run, thread, entry)
-    yield from run.commit(entry, Step(**step, **watch.read(), **reply_fields(reply, agent.name)))
-    if rewritten and question.stream:
-        yield from whole_message_chunks(entry["message"]["content"], agent.name)
+def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
+    """Commits the reply. Returns the tools that were really offered, which its calls may run."""
+    requests = yield from requests_of(run, dialogue, tools)
+    attempt, reply = yield from _first_answer(run, dialogue, requests)
+    entry = _entry(run, dialogue, attempt, reply)
+    step = attempt.step(reply)
+    became_text = _judge_output(run, dialogue, entry)
+    yield from run.commit(entry, step)
+    if run.streams(dialogue) and (became_text or not attempt.shown):
+        yield from _chunks_of(entry["message"], dialogue.agent.name)
+    return tools if reply.tools is None else by_name(reply.tools, dialogue.agent.name)
 
 
-def prepare(run: Run, thread: Thread, tools: Toolbox) -> Flow[Request]:
-    agent: Agent = thread.agent
-    instructions, settings, history = agent.instructions, agent.model_settings, thread.history
-    if callable(instructions):
-        instructions = yield _with_context(instructions, run.context)
-    if callable(settings):
-        settings = yield _with_context(settings, run.context)
-    if callable(agent.history):
-        wanted = {"agent": agent} if "agent" in inspect.signature(agent.history).parameters else {}
-        history = yield Do(partial(agent.history, _for_filter(agent.history, history), **wanted))
-    _check(agent, instructions, settings, history)
-    text = well_formed(instructions or "")
-    if run.output_of(thread):
-        text = f"{text}\n\n{typed.INSTRUCTION}".lstrip()
-    chosen: Json = dict(settings or {})
-    run.temperatures.add(chosen.get("temperature"))
-    run.stop_setting = chosen.get("stop")
-    parallel_is_unset = agent.parallel_tool_calls and "parallel_tool_calls" not in agent.model_fields_set
-    return Request(
-        endpoint=run.services.endpoints[agent.provider],
-        model=agent.model,
-        instructions=text,
-        history=history,
-        tools=list(tools.values()),
-        tool_choice=_tool_choice(thread, tools),
-        parallel_tool_calls=None if parallel_is_unset else agent.parallel_tool_calls,
-        settings=chosen,
-        stream=run.stream and thread.key is None,  # A delegate speaks to its caller, not to the user.
-    )
+class Attempt:
+    """One request, on its way through the middleware to one model."""
 
+    def __init__(self, run: Run, dialogue: Dialogue, request: Request) -> None:
+        self.run, self.request, self.seam = run, request, run.seam(dialogue)
+        self.shown = False
+        """Whether the consumer has seen any of it. After that, nothing is tried again."""
+        self._watch = Stopwatch()
+        self._usages: list[UsageInfo | None] = []
 
-def models_to_try(run: Run, agent: Agent) -> Iterator[tuple[Any, str]]:
-    """The agent's provider and model, then its fallbacks."""
-    tried = [(agent.provider, _chosen_model(run, agent) or agent.model)]
-    yield tried[0]
-    for each in as_list(agent.fallback):
-        each = {"model": each} if isinstance(each, str) else each
-        if not isinstance(each, dict) or "model" not in each or each.keys() - {"model", "provider"}:
-            raise UsageError(
-                f'A fallback of {agent.name!r} must be a model name or {{"provider": ..., "model": ...}}.'
-            )
-        if (candidate := (each.get("provider", agent.provider), each["model"])) not in tried:
-            tried.append(candidate)
-            yield candidate
+    def ask(self) -> Flow[Reply]:
+        asking = self.seam.ask(self.request, self._send)
+        return before_first_chunk(asking, self._note_shown) if self.request.stream else asking
 
+    def usage(self, reply: Reply | None) -> UsageInfo | None:
+        """All that was paid for: middleware may ask twice, or answer otherwise than the model did."""
+        if len(self._usages) > 1:
+            return add_usage(self._usages)
+        return self._usages[0] if self._usages else reported_usage(reply.usage if reply else None)
 
-def _chosen_model(run: Run, agent: Agent) -> str | None:
-    endpoints, override = run.services.endpoints, run.state.options.model_override
-    if override or names_a_model(agent):
-        return override or agent.model
-    return endpoints.model_for(endpoints[agent.provider])
-
-
-def _for_filter(keep: Callable[..., Any], history: list[Json]) -> list[Json]:
-    """A copy, as a filter of the user's may edit messages in place. Ours do not."""
-    ours = getattr(keep, "__module__", None) == estimate_tokens.__module__
-    return list(history) if ours else [private_copy(message) for message in history]
-
-
-def _with_context(function: Callable[..., Any], context: Json) -> Do:
-    parameters = inspect.signature(function).parameters
-    view = defaultdict(str, context)
-    if (named := parameters.get("context_variables")) and named.kind is not named.POSITIONAL_ONLY:
-        return Do(partial(function, context_variables=view))
-    first = next((each for each in parameters.values() if each.kind <= each.VAR_POSITIONAL), None)
-    # In `lambda name=name:` the parameter is taken, and would put the whole context into the prompt.
-    takes_it = first and (first.default is first.empty or isinstance(first.default, dict | None))
-    return Do(partial(function, view) if takes_it else function)
-
-
-def _check(agent: Agent, instructions: Any, settings: Any, history: Any) -> None:
-    for name, value, kind in (("instructions", instructions, str), ("model_settings", settings, Mapping)):
-        if value is not None and not isinstance(value, kind):
-            raise UsageError(
-                f"The {name} of {agent.name!r} must give a {kind.__name__}, not {type(value).__name__}."
-            )
-    if not isinstance(history, list):
-        raise UsageError(f"The history filter of {agent.name!r} must return a list of messages.")
-    if settings and (ours := [key for key in _OURS if key in settings]):
-        raise UsageError(
-            f"The model_settings of {agent.name!r} cannot set {ours[0]!r}: the agent or the run does."
+    def step(self, reply: Reply | None, error: Exception | None = None) -> Step:
+        sent, speaker = self.seam.sent, self.seam.agent.name
+        self.run.settings.append(sent.settings)
+        fields: Json = self.run.prompt_fields(sent.instructions, [tool.name for tool in sent.tools])
+        if reply:
+            choice = {"message": reply.message, "finish_reason": reply.finish_reason}
+            response = {"agent_name": speaker, "object": "chat.completion", "choices": choice}
+            fields = fields | {"response": response}
+        return Step(
+            agent=speaker,
+            parent_id=self.seam.parent_id,
+            model=sent.model,
+            provider=sent.endpoint.provider.name,
+            usage=self.usage(reply),
+            error=type(error).__name__ if error else None,
+            **fields,
+            **self._watch.read(),
         )
 
+    def _send(self, request: Request) -> Flow[Reply]:
+        self.seam.sent = request
+        reply = yield from exchange.ask(request, self.seam.agent.name)
+        self._usages.append(reported_usage(reply.usage))
+        return reply
 
-def _tool_choice(thread: Thread, tools: Toolbox) -> str | Json | None:
-    """A forced choice relaxes once obeyed, or no answer could ever come."""
-    if thread.history and thread.history[-1].get("correction") and typed.FINAL_ANSWER in tools:
-        return typed.FINAL_ANSWER
-    choice: str | Json | None = thread.agent.tool_choice or None
-    if name := chosen_tool(choice):
-        if name not in tools:
-            raise UsageError(
-                f"The tool_choice of {thread.agent.name!r} is {name!r}, which is not one of its tools."
-            )
-        return None if name in thread.called else choice
-    return None if choice in ("required", "any") and thread.called else choice
+    def _note_shown(self) -> None:
+        self.shown = True
 
 
-def _entry(run: Run, thread: Thread, question: Request, reply: Reply) -> Json:
-    message = reply.message
-    message["sender"] = thread.agent.name
-    calls = message["tool_calls"] or ()
-    stop = None
-    if not calls:  # The calls decide, as servers end replies with calls by "stop" too.
-        cut = reply.finish_reason if reply.finish_reason in ("length", "content_filter") else None
-        stop = "refusal" if message.get("refusal") else cut or "answer"
-    tokens = (reply.usage or {}).get("total_tokens")
-    if type(tokens) is not int:  # A budget must hold on a server that reports nothing, too.
-        seen = [
-            {"content": f"{question.instructions}{[tool.schema for tool in question.tools]}"},
-            *question.history,
-            message,
-        ]
-        tokens = sum(map(estimate_tokens, seen)) if run.state.options.token_budget else 0
-    keys = [f"{legal_name(call['id'])}-{os.urandom(8).hex()}" for call in calls]
+def _first_answer(run: Run, dialogue: Dialogue, requests: list[Request]) -> Flow[tuple[Attempt, Reply]]:
+    outage: Exception | None = None
+    for request in requests:
+        attempt = Attempt(run, dialogue, request)
+        try:
+            return attempt, (yield from attempt.ask())
+        except Exception as error:
+            yield from run.commit({"kind": "failure"}, attempt.step(None, error))
+            if outage and isinstance(error, UsageError):  # It lacks its key, say. The next may do.
+                outage.add_note(f"The fallback {request.model!r} could not be asked: {error}")
+            elif exchange.is_outage(error, attempt.seam.sent) and not attempt.shown:
+                outage = error
+            else:
+                raise
+    assert outage
+    raise outage
+
+
+def _entry(run: Run, dialogue: Dialogue, attempt: Attempt, reply: Reply) -> entries.Reply:
+    whole = {"role": "assistant", "content": None, "tool_calls": None} | reply.message
+    message = cast(Message, whole | {"sender": dialogue.agent.name})
     return {
         "kind": "reply",
-        "thread": thread.key,
+        "thread": dialogue.id,
         "message": message,
-        "keys": keys,
-        "stop": stop,
-        "tokens": tokens,
+        "keys": [f"{legal_name(call['id'])}-{os.urandom(8).hex()}" for call in message["tool_calls"] or ()],
+        "stop": _stop_reason(message, reply.finish_reason),
+        "tokens": _tokens(run, attempt, reply),
     }
 
 
-def _judge_output(run: Run, thread: Thread, entry: Json) -> bool:
+def _stop_reason(message: Message, finish_reason: str | None) -> StopReason | None:
+    if message["tool_calls"]:  # The calls decide, as servers end replies with calls by "stop" too.
+        return None
+    if message.get("refusal"):
+        return "refusal"
+    if finish_reason == "length":
+        return "length"
+    return "content_filter" if finish_reason == "content_filter" else "answer"
+
+
+def _tokens(run: Run, attempt: Attempt, reply: Reply) -> int:
+    usage, sent = attempt.usage(reply), attempt.seam.sent
+    if usage and usage.total_tokens is not None:
+        return usage.total_tokens
+    if "token_budget" not in run.state.options:
+        return 0
+    prompt = {"content": f"{sent.instructions}{[tool.schema for tool in sent.tools]}"}
+    return sum(map(estimate_tokens, [prompt, *sent.history, reply.message]))  # A budget must hold anyway.
+
+
+def _judge_output(run: Run, dialogue: Dialogue, entry: entries.Reply) -> bool:
     """Make a valid typed answer the last message, or have it corrected. True if a call became text."""
-    output = run.output_of(thread)
-    if output is None or not (run.state.options.execute_tools or thread.key):
+    output = run.output_of(dialogue)
+    if output is None or run.leaves_unjudged(dialogue):
         return False
     message = entry["message"]
     calls = [call["function"] for call in message["tool_calls"] or ()]
@@ -199,15 +149,20 @@ def _judge_output(run: Run, thread: Thread, entry: Json) -> bool:
             output.from_call(calls[0]["arguments"]) if calls else output.from_text(message["content"] or "")
         )
     except ArgumentError as error:
-        entry |= {"stop": None, "bad_output": 1}
+        entry["stop"], entry["bad_output"] = None, 1
         if not calls:  # A bad call is answered like any other.
             entry["correction"] = f"That answer cannot be used. {error} {typed.INSTRUCTION}"
         return False
-    if thread.key is None:
+    if dialogue.is_root:
         run.output = value
-    entry |= {
-        "message": message | {"content": output.shape.dump(value), "tool_calls": None},
-        "keys": [],
-        "stop": "answer",
-    }
+    entry["message"] = {**message, "content": output.shape.dump(value), "tool_calls": None}
+    entry["keys"], entry["stop"] = [], "answer"
     return bool(calls)
+
+
+def _chunks_of(message: Message, speaker: str) -> list[Json]:
+    """For a message that did not come as a stream."""
+    start, delta, end = exchange.whole_message_chunks(message["content"], speaker)
+    if calls := message["tool_calls"]:
+        delta["tool_calls"] = [{**call, "index": index} for index, call in enumerate(calls)]
+    return [start, delta, end]

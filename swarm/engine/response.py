@@ -1,84 +1,103 @@
-"""Steps, and the summary of a run that is made from them."""
+"""A state, as the caller is shown it."""
 
-import time
-from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
-from ..base.text import Json, clip, content_text, printable, well_formed
-from ..history import is_from_user
-from ..models.merging import Reply
-from ..schemas.base_schemas import UsageInfo
-from ..schemas.steps import Step
-
-_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
-_DETAILS = ("cached_tokens", "reasoning_tokens")
-
-
-class Stopwatch:
-    __slots__ = ("_ticks", "started")
-
-    def __init__(self) -> None:
-        self.started, self._ticks = time.time(), time.perf_counter()
-
-    def read(self) -> Json:
-        return {"started": self.started, "time": time.perf_counter() - self._ticks}
+from ..base.containers import private_copy
+from ..base.messages import Message, is_from_user, transcript
+from ..base.text import content_text, legal_name, well_formed
+from ..errors import ArgumentError
+from ..schemas.steps import ManySteps, total_usage
+from ..tools.tool import parse_arguments
+from ..types import PendingCall, Response, Snapshot
+from .run import Run, Unfinished
+from .state import Dialogue, OpenCall, State
 
 
-def reply_fields(reply: Reply, speaker: str) -> Json:
-    """A model step's `response` and `usage`."""
-    choice = {"message": reply.message, "finish_reason": reply.finish_reason}
-    response = {"agent_name": speaker, "object": "chat.completion", "choices": choice}
-    return {"response": response, "usage": _reported(reply.usage) if reply.usage else None}
-
-
-def _reported(usage: Json) -> Json:
-    counts = {name: usage.get(name) for name in _COUNTS}
-    counts["cached_tokens"] = (usage.get("prompt_tokens_details") or {}).get(
-        "cached_tokens", usage.get("prompt_cache_hit_tokens")
+def response_of(run: Run, *, failed: bool = False) -> Response:
+    root = run.state.root
+    messages, agent, stop = root.history[run.first_message :], root.agent, root.stop
+    if pending := _pending(root):
+        stop = "pending"
+    elif failed:  # Closed off, so that the history can be sent again.
+        messages += [call.message(call.closing()["text"]) for call in root.open_calls()]
+        agent, stop = (root.next_holder and root.next_holder.agent) or agent, None
+    usage = total_usage(run.steps)
+    return Response(
+        messages=messages,
+        agent=agent,
+        context_variables=run.context.live,
+        output=_typed_output(run),
+        usage=usage,
+        record=_record(run, messages, usage.total_tokens),
+        pending=pending,
+        stop_reason=stop,
+        conversation_id=run.conversation_id,
+        state=Unfinished(run.state, run.given, run.lock) if root.stop is None else None,
     )
-    counts["reasoning_tokens"] = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-    known = {name: count for name, count in counts.items() if type(count) is int and count >= 0}
-    if "prompt_tokens" in known and "completion_tokens" in known:
-        known.setdefault("total_tokens", known["prompt_tokens"] + known["completion_tokens"])
-    return known
 
 
-def total_usage(steps: list[Step]) -> UsageInfo:
-    """A total is unknown if one reply lacks it. Servers leave details out when they are zero."""
-    replies = [vars(step.usage) if step.usage else {} for step in steps if step.response]
-    totals = {}
-    for name in (*_COUNTS, *_DETAILS):
-        known = [count for usage in replies if (count := usage.get(name)) is not None]
-        if known and (name in _DETAILS or len(known) == len(replies)):
-            totals[name] = sum(known)
-    return UsageInfo(**totals)
+def snapshot_of(state: State) -> Snapshot:
+    root, pending = state.root, _pending(state.root)
+    stop = "pending" if pending else root.stop
+    return Snapshot(agent=root.holder.name, messages=root.history, pending=pending, stop_reason=stop)
 
 
-def task_of(history: list[Json], end: int) -> str | None:
+def _record(run: Run, messages: list[Message], tokens: int | None) -> ManySteps:
+    task, max_turns = _task(run.state), run.state.options.get("max_turns")
+    asked = [{"role": "user", "content": task}] if run.first_message and task else []
+    return ManySteps(
+        agent_id=legal_name(run.first_agent),
+        agent_name=run.first_agent,
+        task=task,
+        max_loops=None if max_turns is None else max(0, int(max_turns)),
+        run_id=run.state.run_ids[-1],
+        steps=run.steps,
+        full_history=transcript([*asked, *messages]),
+        total_tokens=tokens,
+        stopping_token=run.settings[-1].get("stop") if run.settings else None,
+        dynamic_temperature_enabled=len({each.get("temperature") for each in run.settings}) > 1,
+    )
+
+
+def _task(state: State) -> str | None:
     """The user message that the run answers."""
-    for position in reversed(range(end)):
-        if is_from_user(history[position]):
-            return well_formed(content_text(history[position].get("content")))
+    for position in reversed(range(state.run_start)):
+        if is_from_user(message := state.root.history[position]):
+            return well_formed(content_text(message.get("content")))
     return None
 
 
-def transcript(messages: list[Json]) -> str:
-    return well_formed("\n".join(line for message in messages for line in _lines(message)))
+def _typed_output(run: Run) -> Any:
+    """It is read from the last message where that was a tool's final result, or came from a store."""
+    root = run.state.root
+    if run.output is not None or root.stop != "answer" or run.leaves_unjudged(root):
+        return run.output
+    type_is_lost = "output_type" in run.state.options and run.given.output_type is None
+    if not type_is_lost and (output := run.output_of(root)):
+        with suppress(ArgumentError):
+            return output.from_text(root.history[-1]["content"] or "")
+    return None
 
 
-def _lines(message: Json) -> Iterator[str]:
-    speaker = message.get("sender") or message.get("tool_name") or message["role"]
-    if content := message.get("content"):
-        yield f"{speaker}: {content_text(content)}"
-    for call in message.get("tool_calls") or ():
-        yield f"{speaker} calls {call['function']['name']}({call['function']['arguments']})"
+def _pending(root: Dialogue) -> list[PendingCall]:
+    return [
+        PendingCall(
+            id=call.id,
+            name=call.name,
+            arguments=_arguments(call),
+            needs=call.needs or "approval",
+            agent=dialogue.holder.name,
+            tool_call_id=call.tool_call_id,
+        )
+        for dialogue, call in root.waiting()
+    ]
 
 
-def debug_line(step: Step) -> str:
-    said: Any = f"{step.tool}({step.arguments}) -> {step.result}"
-    if step.kind == "model":
-        choice = step.response and step.response.choices
-        said = f"{step.model}: {transcript([vars(choice.message)]) if choice else ''}"
-    notes = {"error": step.error, "handoff": step.handoff, "context": step.context_change}
-    noted = "".join(f" [{name}: {value}]" for name, value in notes.items() if value)
-    return printable(f"{step.agent} ({step.time * 1000:.0f} ms) {clip(said, 2000)}{noted}")
+def _arguments(call: OpenCall) -> Any:
+    if call.shown is not None:
+        return private_copy(call.shown)
+    try:
+        return parse_arguments(call.arguments)
+    except ArgumentError:
+        return call.arguments

@@ -1,37 +1,51 @@
 """How a run begins: from new messages, or from decisions on a paused one. Bad input changes nothing."""
 
-from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from typing import Any
+from math import inf
+from typing import Any, cast
 
 from ..agent import Agent
 from ..base.effects import Flow
+from ..base.messages import Message
 from ..base.text import Json, clip, content_text, well_formed
 from ..errors import AlreadyDecidedError, PendingError, ResumeError, UsageError
+from ..middleware import Event
 from ..schemas.base_schemas import new_id
+from ..tools.output import Output, is_typed, type_name, type_named
 from ..tools.results import text_and_images
-from .journal import TypeName
+from . import entries
 from .run import Run
 from .state import State
 from .tool_turn import abandon_calls
 
+Decisions = dict[str, entries.Decision]
+_DEFAULTS: Json = {"max_turns": inf, "token_budget": inf, "execute_tools": True}
 
-def read_context(context_variables: Any) -> Json:
-    if context_variables is not None and not isinstance(context_variables, Mapping):
-        raise UsageError(f"context_variables must be a dict, not {type(context_variables).__name__}.")
-    if isinstance(context_variables, defaultdict):  # Its tools rely on the default.
-        return context_variables.copy()
-    return dict(context_variables or {})
+
+def read_options(given: Json) -> entries.Options:
+    if unknown := given.keys() - entries.Options.__annotations__:
+        raise UsageError(
+            f"run() has no option {min(unknown)!r}. Model settings go in Agent(model_settings=...)."
+        )
+    options = {name: value for name, value in given.items() if value not in (None, _DEFAULTS.get(name))}
+    for limit in ("max_turns", "token_budget"):
+        if not isinstance(options.get(limit, 0), int | float):
+            raise UsageError(f"{limit} must be a number, not {options[limit]!r}.")
+    if "output_type" in options:
+        if is_typed(options["output_type"]):
+            Output(options["output_type"])
+        options["output_type"] = type_name(options["output_type"])
+    return cast(entries.Options, options)
 
 
 def read_decisions(
-    approve: Iterable[str] | str,
-    deny: Mapping[str, str] | Iterable[str] | None,
-    results: Mapping[str, Any] | None,
-) -> dict[str, Json]:
+    approve: Iterable[str] | str = (),
+    deny: Mapping[str, str] | Iterable[str] | None = None,
+    results: Mapping[str, Any] | None = None,
+) -> Decisions:
     if isinstance(approve, Mapping | bool):  # {id: False} must not approve.
         raise UsageError("approve= takes a list of call ids. To refuse a call, use deny=.")
-    named: list[tuple[Any, Json]] = [(key, {}) for key in _ids(approve)]
+    named: list[tuple[Any, entries.Decision]] = [(key, {}) for key in _ids(approve)]
     reasons = deny if isinstance(deny, Mapping) else dict.fromkeys(_ids(deny), "")
     for key, why in reasons.items():
         text = well_formed(f"The call was denied and did not run. {why or ''}").strip()
@@ -39,7 +53,7 @@ def read_decisions(
     for key, value in (results or {}).items():
         text, images = text_and_images(value)
         named.append((key, {"text": text, "images": images}))
-    decisions: dict[str, Json] = {}
+    decisions: Decisions = {}
     for key, decision in named:
         if not isinstance(key, str):
             raise UsageError(
@@ -55,46 +69,68 @@ def _ids(given: Iterable[str] | None) -> Iterable[str]:
 
 
 def start(
-    run: Run, agent: Agent, messages: list[Json], context: Json, options: Json, run_id: str | None
+    run: Run, agent: Agent, messages: list[Message], options: entries.Options, run_id: str | None
 ) -> Flow[None]:
     state = run.state
-    if not isinstance(run_id, str | None):
-        raise UsageError(f"run_id must be a str, not {type(run_id).__name__}.")
+    if run_id in state.run_ids:
+        if run_id != state.run_ids[-1]:
+            raise ResumeError(f"Run {run_id!r} has ended, and the conversation has gone on since.")
+        yield from proceed(run, {})
+        run.first_message = state.run_start  # The same response as if it had not been interrupted.
+        return
     if state.run_ids:  # A stored conversation goes on.
-        if run_id in state.run_ids:
-            if run_id != state.run_ids[-1]:
-                raise ResumeError(f"Run {run_id!r} has ended, and the conversation has gone on since.")
-            yield from proceed(run, {}, context, options.get("output_type"))
-            run.first_message = state.run_start  # The same response as if it had not been interrupted.
-            return None
         decisions, messages = _settled_by_messages(state, messages)
-        if not messages and state.thread.stop is None:
-            return (yield from proceed(run, decisions, context, options.get("output_type")))
-        if waiting := [
-            f"{call.name} ({call.key})" for _, call in state.thread.waiting() if call.key not in decisions
-        ]:
-            raise PendingError(
-                f"Conversation {run.conversation_id!r} awaits a decision on {', '.join(waiting)}. "
-                "Call resume with approve=, deny= or results= first. The new message was not added."
-            )
-        if decisions:
-            yield from run.commit({"kind": "decide", "calls": decisions})
-        yield from abandon_calls(run, state.thread)
-        agent = state.thread.agent
-    entry = {
+        if not messages and state.root.stop is None:
+            yield from proceed(run, decisions)
+            return
+        yield from _close_last_run(run, decisions)
+        agent = state.root.agent
+    entry: entries.Start = {
         "kind": "start",
         "run_id": run_id or new_id(),
-        "agent": agent,
+        "agent": agent.name,
         "messages": messages,
         "options": options,
+        "context_keys": [key for key in run.given.context if isinstance(key, str)],
     }
-    yield from run.commit(entry | {"context_keys": [key for key in context if isinstance(key, str)]})
-    run.begin(context)
+    yield from run.commit(entry, agent=agent)
+    yield from _begin(run)
 
 
-def proceed(run: Run, decisions: dict[str, Json], context: Json, output_type: Any) -> Flow[None]:
+def proceed(run: Run, decisions: Decisions) -> Flow[None]:
     state = run.state
-    waiting = {call.key: call for _, call in state.thread.waiting()}
+    _check_decisions(state, decisions)
+    if run.given.output_type is None and "output_type" in state.options:
+        run.given.output_type = type_named(state.options["output_type"])
+    if state.root.stop is None:
+        _check_given(run)
+    if decisions:
+        yield from run.commit({"kind": "decide", "calls": decisions})
+    yield from _begin(run)
+    if state.root.stop is not None:  # It had ended, but whoever asks has not seen how.
+        run.first_message = state.run_start
+
+
+def _begin(run: Run) -> Flow[None]:
+    run.begin()
+    yield from run.seam(run.state.root).tell(Event("start"))
+
+
+def _close_last_run(run: Run, decisions: Decisions) -> Flow[None]:
+    undecided = [call for _, call in run.state.root.waiting() if call.id not in decisions]
+    if undecided:
+        names = ", ".join(f"{call.name} ({call.id})" for call in undecided)
+        raise PendingError(
+            f"Conversation {run.conversation_id!r} awaits a decision on {names}. "
+            "Call resume with approve=, deny= or results= first. The new message was not added."
+        )
+    if decisions:
+        yield from run.commit({"kind": "decide", "calls": decisions})
+    yield from abandon_calls(run, run.state.root)
+
+
+def _check_decisions(state: State, decisions: Decisions) -> None:
+    waiting = {call.id: call for _, call in state.root.waiting()}
     for key, decision in decisions.items():
         if key in state.decided:
             raise AlreadyDecidedError(
@@ -104,34 +140,29 @@ def proceed(run: Run, decisions: dict[str, Json], context: Json, output_type: An
             raise ResumeError(
                 f"No call with id {clip(key)!r} is pending. Pending: {', '.join(waiting) or 'none'}."
             )
-        if not decision and waiting[key].needs == "result":
+        if "text" not in decision and waiting[key].needs == "result":
             raise ResumeError(
                 f"{waiting[key].name} has no function to run. Answer it with results=, or deny it."
             )
-    if output_type is not None:
-        state.options.output_type = output_type
-    if state.thread.stop is None:
-        if missing := [key for key in state.context_keys if key not in context]:
-            raise ResumeError(
-                f"The run was given context variables that are missing now: {', '.join(missing)}. "
-                "Pass them again."
-            )
-        if isinstance(named := state.options.output_type, TypeName):
-            raise ResumeError(
-                f"The run has output_type {named}, which cannot be found by name. Pass output_type= again."
-            )
-    if decisions:
-        yield from run.commit({"kind": "decide", "calls": decisions})
-    run.begin(context)
-    if state.thread.stop is not None:  # It had ended, but whoever asks has not seen how.
-        run.first_message = state.run_start
 
 
-def _settled_by_messages(state: State, messages: list[Json]) -> tuple[dict[str, Json], list[Json]]:
+def _check_given(run: Run) -> None:
+    """That the caller has passed again what no entry can hold."""
+    if missing := [key for key in run.state.context_keys if key not in run.given.context]:
+        raise ResumeError(
+            f"The run was given context variables that are missing now: {', '.join(missing)}. Pass them again."
+        )
+    if run.given.output_type is None and (name := run.state.options.get("output_type")):
+        raise ResumeError(
+            f"The run has output_type {name}, which cannot be found by name. Pass output_type= again."
+        )
+
+
+def _settled_by_messages(state: State, messages: list[Message]) -> tuple[Decisions, list[Message]]:
     """A tool message from the caller settles its call. Returns those decisions, and the other messages."""
-    keys = {name: call.key for _, call in state.thread.waiting() for name in (call.id, call.key)}
-    decisions: dict[str, Json] = {}
-    others: list[Json] = []
+    keys = {name: call.id for _, call in state.root.waiting() for name in (call.tool_call_id, call.id)}
+    decisions: Decisions = {}
+    others: list[Message] = []
     for message in messages:
         if message["role"] == "tool" and (key := keys.get(message.get("tool_call_id", ""))):
             decisions[key] = {"text": content_text(message.get("content"))}

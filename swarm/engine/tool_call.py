@@ -1,36 +1,42 @@
-"""One tool call: checking it, running it, and recording what came of it."""
+"""One tool call: checking it, running it, and committing what came of it."""
 
 import asyncio
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+from ..base.containers import Change, for_record, survives_json
 from ..base.effects import END, Do, Flow, Pull
-from ..base.text import Json, clip, handoff_text, well_formed
-from ..errors import ArgumentError, OutputError, StoreError, ToolError
-from ..schemas.steps import Step
+from ..base.text import Json, clip, content_text, handoff_text, well_formed
+from ..errors import ArgumentError, OutputError, StoreError, ToolError, logger
+from ..middleware import ToolCall
+from ..schemas.steps import Step, Stopwatch
 from ..tools.results import as_result, text_and_images
 from ..tools.tool import CONTEXT, Tool, parse_arguments
 from ..tools.toolbox import Toolbox
 from ..types import Result
-from . import context as contexts
-from .response import Stopwatch
-from .run import Run, logger
-from .state import OpenCall, Thread
+from . import entries
+from .run import Run
+from .seam import MiddlewareError
+from .state import Dialogue, OpenCall
+
+MAX_DELEGATION_DEPTH = 10
+
+Converse = Callable[[Run, Dialogue], Flow[None]]
 
 
-@dataclass(slots=True)
-class Outcome:
-    text: str
-    error: str | None = None
-    result: Result | None = None
-    images: list[str] = field(default_factory=list)
-    timing: Json | None = None
-    reason: str | None = None
-    saw_context: bool = True
-    raised: Exception | None = None
-    """To raise once the outcome is recorded."""
+class Paused(BaseException):
+    """A delegate waits for a decision. It is no Exception, so that it passes through middleware."""
+
+
+class Unanswered(ToolError):
+    """A failure of our own finding. `cause` is its step's `error`."""
+
+    def __init__(self, text: str, cause: str) -> None:
+        super().__init__(text)
+        self.cause = cause
 
 
 @dataclass(slots=True)
@@ -39,141 +45,184 @@ class Checked:
 
     tool: Tool
     arguments: Json
+    offered: Toolbox
 
 
-def check(thread: Thread, call: OpenCall, tools: Toolbox) -> Checked | Outcome:
-    tool = tools.get(call.name)
-    if tool is None:
-        known = f"Its tools are: {', '.join(tools)}." if tools else "It has no tools."
-        return Outcome(
-            f"Error: {thread.agent.name} has no tool named {clip(call.name, 80)}. {known}", "unknown tool"
-        )
+@dataclass(slots=True)
+class Outcome:
+    text: str
+    error: str | None = None
+    images: list[str] = field(default_factory=list)
+    result: Result | None = None
+    timing: Json | None = None
+    reason: str | None = None
+    saw_context: bool = True
+    raised: Exception | None = None
+    """To raise once the outcome is committed."""
+
+
+def check(speaker: str, name: str, arguments: str, tools: Toolbox) -> Checked | Outcome:
+    if name not in tools:
+        return failure(name, unknown_tool(speaker, name, tools))
     try:
-        return Checked(tool, tool.check(parse_arguments(call.arguments)))
+        return Checked(tools[name], tools[name].check(parse_arguments(arguments)), tools)
     except ArgumentError as error:
-        return Outcome(well_formed(f"Error: {call.name} was not run. {error}"), "ArgumentError")
+        return failure(name, ArgumentError(f"{name} was not run. {error}"))
     except Exception as error:  # From a validator in one of the tool's own types.
-        return _failure(call, error, False)
+        return failure(name, error)
 
 
-def execute(run: Run, call: OpenCall, checked: Checked) -> Flow[Outcome]:
-    tool, arguments, watch = checked.tool, dict(checked.arguments), Stopwatch()
-    if tool.takes_context:
-        arguments[CONTEXT] = run.watch_context()
-    if tool.id_parameter:
-        arguments[tool.id_parameter] = call.key
+def unknown_tool(speaker: str, name: str, tools: Toolbox) -> Unanswered:
+    known = f"Its tools are: {', '.join(tools)}." if tools else "It has no tools."
+    return Unanswered(f"{speaker} has no tool named {clip(name, 80)}. {known}", "unknown tool")
+
+
+def execute(
+    run: Run, dialogue: Dialogue, call: OpenCall, planned: Checked | Outcome, converse: Converse
+) -> Flow[Outcome]:
+    """Claim the call, and run it inside its middleware."""
+    if isinstance(planned, Outcome):
+        return planned
+    tool, seam = planned.tool, run.seam(dialogue)
+    if not (tool.read_only or tool.handoff or tool.delegate):
+        yield from run.commit({"kind": "claim", "call": call.id})
+    seam.offered, seam.written, seam.checked = planned.offered, call.arguments, planned.arguments
+    fatal: list[Exception] = []
+
+    def perform(asked: ToolCall) -> Flow[Result]:
+        if asked.tool.delegate is None:
+            seam.returned = yield from invoke(asked, run.context.lend)
+            return as_result(seam.returned)
+        try:
+            return (yield from _delegate(run, dialogue, call, asked, converse))
+        except Exception as error:  # Unless the delegate only gave no answer, the run itself has failed.
+            fatal.extend(() if isinstance(error, Unanswered) else [error])
+            raise
+
+    watch, asked = Stopwatch(), ToolCall(call.id, call.tool_call_id, tool, dict(planned.arguments))
     try:
-        returned = yield Do(partial(tool.function or tool, **arguments), tool.inline, tool.timeout)
-        if inspect.isgenerator(returned) or inspect.isasyncgen(returned):  # Its body has not run yet.
-            returned = yield from _drain(returned)
-        if hook := run.services.hooks.get("handle_function_result"):
-            returned = yield Do(partial(hook, returned, run.debug), inline=True)
-        outcome = outcome_of(as_result(returned))
+        outcome = outcome_of((yield from seam.call(asked, perform)))
     except Exception as error:
-        outcome = _failure(call, error, run.services.raise_tool_errors)
-        if (
-            isinstance(error, TimeoutError)
-            and isinstance(error.__cause__, asyncio.CancelledError)
-            and tool.timeout
-        ):
-            unsure = "" if tool.read_only else " Its outcome is unknown."
-            outcome.text = f"Error: {call.name} timed out after {tool.timeout:g} seconds.{unsure}"
+        if error in fatal:
+            raise
+        raises = run.services.raise_tool_errors and not (tool.stand_in or isinstance(error, Unanswered))
+        outcome = failure(call.name, error, tool, raises or isinstance(error, MiddlewareError))
     outcome.timing, outcome.saw_context = watch.read(), tool.takes_context
-    outcome.reason = arguments.get("reason") if tool.handoff else None
+    outcome.reason = planned.arguments.get("reason") if tool.handoff else None
     return outcome
 
 
-def _drain(generator: Any) -> Flow[list[Any]]:
-    items = []
-    while (item := (yield Pull(generator))) is not END:
+def invoke(call: ToolCall, context: Callable[[], Json]) -> Flow[Any]:
+    """Call the tool's function. Returns what that returns."""
+    tool, arguments = call.tool, dict(call.arguments)
+    if tool.function is None:
+        raise ArgumentError(f"{tool.name} cannot be called from here.")
+    if tool.takes_context:
+        arguments[CONTEXT] = context()
+    if tool.id_parameter:
+        arguments[tool.id_parameter] = call.id
+    returned = yield Do(partial(tool.function, **arguments), tool.inline, tool.timeout)
+    if not (inspect.isgenerator(returned) or inspect.isasyncgen(returned)):
+        return returned
+    items = []  # A generator's body has not run yet.
+    while (item := (yield Pull(returned))) is not END:
         items.append(item)
     return items
+
+
+def _delegate(run: Run, outer: Dialogue, call: OpenCall, asked: ToolCall, converse: Converse) -> Flow[Result]:
+    if outer.depth >= MAX_DELEGATION_DEPTH:
+        raise Unanswered(f"tasks cannot be delegated more than {MAX_DELEGATION_DEPTH} deep.", "not run")
+    if call.delegate is None and (agent := asked.tool.delegate):
+        task = asked.arguments["task"]
+        yield from run.commit(
+            {"kind": "delegate", "call": call.id, "agent": agent.name, "task": task}, None, agent
+        )
+    inner = run.state.dialogues[call.id]
+    yield from converse(run, inner)
+    if inner.stop is None:
+        raise Paused
+    if inner.stop != "answer":
+        raise Unanswered(f"{inner.holder.name} stopped without an answer ({inner.stop}).", inner.stop)
+    return Result(value=content_text(inner.history[-1]["content"]))
 
 
 def outcome_of(result: Result) -> Outcome:
     text, images = text_and_images(result.value)
     if result.agent and not text and not result.final:
         text = handoff_text(result.agent.name)
-    return Outcome(text, result=result, images=images)
+    return Outcome(text, images=images, result=result)
 
 
-def _failure(call: OpenCall, error: Exception, reraise: bool) -> Outcome:
-    kind = type(error).__name__
+def failure(name: str, error: Exception, tool: Tool | None = None, reraise: bool = False) -> Outcome:
+    """What the model is told of an error, which is logged unless it is going to be raised."""
     if isinstance(error, ToolError):
         text = well_formed(f"Error: {error}")
     else:  # Its text may hold secrets.
-        text = f"Error: {call.name} failed with {kind}."
+        text = f"Error: {name} failed with {type(error).__name__}."
         if not reraise:
-            logger.error("Tool %s failed.", call.name, exc_info=error)
-    return Outcome(text, kind, raised=error if reraise else None)
+            logger.error("Tool %s failed.", name, exc_info=error)
+    timed_out = isinstance(error, TimeoutError) and isinstance(error.__cause__, asyncio.CancelledError)
+    if timed_out and tool and tool.timeout:
+        unsure = "" if tool.read_only else " Its outcome is unknown."
+        text = f"Error: {name} timed out after {tool.timeout:g} seconds.{unsure}"
+    cause = error.cause if isinstance(error, Unanswered) else type(error).__name__
+    return Outcome(text, cause, raised=error if reraise else None)
 
 
-def record(run: Run, thread: Thread, call: OpenCall, outcome: Outcome) -> Flow[None]:
-    yield from commit_outcome(run, thread, call, outcome)
+def answer_call(run: Run, dialogue: Dialogue, call: OpenCall, outcome: Outcome) -> Flow[None]:
+    speaker = dialogue.agent.name
+    yield from commit_outcome(run, dialogue, call, outcome)
     if outcome.raised:
         raise outcome.raised
-    if run.stream and thread.key is None:
-        event = {"agent": run.steps[-1].agent, "name": call.name, "tool_call_id": call.id}
-        yield {"event": "tool_result", **event, "result": outcome.text, "error": outcome.error}
+    if run.streams(dialogue):
+        event = {
+            "event": "tool_result",
+            "agent": speaker,
+            "name": call.name,
+            "tool_call_id": call.tool_call_id,
+        }
+        yield event | {"result": outcome.text, "error": outcome.error}
 
 
-def commit_outcome(run: Run, thread: Thread, call: OpenCall, outcome: Outcome) -> Flow[None]:
-    result, speaker = outcome.result, thread.agent.name
-    message = call.message(outcome.text) | ({"images": outcome.images} if outcome.images else {})
-    entry: Json = {"kind": "result", "call": call.key, "message": message}
-    changes = _context_changes(run, outcome)
-    if changes:
-        entry["changes"] = _storable(call, changes, outcome) if run.journal else changes
+def commit_outcome(run: Run, dialogue: Dialogue, call: OpenCall, outcome: Outcome) -> Flow[None]:
+    result = outcome.result
+    entry: entries.Answer = {"kind": "result", "call": call.id, "message": call.message(outcome.text)}
+    if outcome.images:
+        entry["message"]["images"] = outcome.images
     if outcome.error:
         entry["failed"] = True
+    changes = run.context.take_changes(result.context_variables if result else {}, outcome.saw_context)
+    if changes:
+        entry["changes"] = _storable(call, changes, outcome) if run.journal else changes
     target = result.agent if result else None
     if target:
-        entry["agent"] = target
-        _forget_lost_handoff(run, thread)
+        entry["agent"] = target.name
     if result and result.final:
-        entry |= _final(run, thread, call, outcome)
+        _make_final(run, dialogue, entry, outcome)
     step = Step(
-        step_id=call.key,
+        step_id=call.id,
         kind="tool",
-        agent=speaker,
-        parent_id=thread.key,
+        agent=dialogue.agent.name,
+        parent_id=dialogue.id,
         tool=call.name,
-        tool_call_id=well_formed(call.id),
+        tool_call_id=well_formed(call.tool_call_id),
         arguments=call.arguments,
         result=outcome.text,
         error=outcome.error,
-        handoff=target.name if target else None,
+        handoff=entry.get("agent"),
         reason=outcome.reason,
-        context_change=contexts.for_record(changes) if changes else None,
+        context_change=for_record(changes) if changes else None,
         **(outcome.timing or Stopwatch().read()),
     )
-    yield from run.commit(entry, step)
+    yield from run.commit(entry, step, target)
 
 
-def _context_changes(run: Run, outcome: Outcome) -> list[contexts.Change]:
-    updates = outcome.result.context_variables if outcome.result else {}
-    if updates:
-        run.watch_context().update(updates)
-    changes = run.context_changes()
-    if not outcome.saw_context:  # Then no update is an echo of the caller's value, even an equal one.
-        changes = [change for change in changes if change[0][0] not in updates]
-        changes += [((key,), contexts.private_copy(value)) for key, value in updates.items()]
-    return changes
-
-
-def _forget_lost_handoff(run: Run, thread: Thread) -> None:
-    if lost := thread.handoff_call:
-        for step in reversed(run.steps):
-            if step.step_id == lost.key:
-                step.handoff = None
-                break
-
-
-def _storable(call: OpenCall, changes: list[contexts.Change], outcome: Outcome) -> list[contexts.Change]:
+def _storable(call: OpenCall, changes: list[Change], outcome: Outcome) -> list[Change]:
     """The tool has run, so its result is kept even when a value that it wrote cannot be."""
     kept = []
     for path, *value in changes:
-        if all(type(key) is str for key in path) and contexts.survives_json(value):
+        if all(type(key) is str for key in path) and survives_json(value):
             kept.append((path, *value))
         else:
             outcome.raised = StoreError(
@@ -184,11 +233,10 @@ def _storable(call: OpenCall, changes: list[contexts.Change], outcome: Outcome) 
     return kept
 
 
-def _final(run: Run, thread: Thread, call: OpenCall, outcome: Outcome) -> Json:
-    if not (output := run.output_of(thread)):
-        return {"final": outcome.text}
+def _make_final(run: Run, dialogue: Dialogue, entry: entries.Answer, outcome: Outcome) -> None:
+    output = run.output_of(dialogue)
     try:
-        return {"final": output.shape.dump(output.from_text(outcome.text))}
+        entry["final"] = output.shape.dump(output.from_text(outcome.text)) if output else outcome.text
     except ArgumentError as error:
-        outcome.raised = OutputError(f"The final result of {call.name} does not fit output_type. {error}")
-        return {}
+        name = entry["message"]["tool_name"]
+        outcome.raised = OutputError(f"The final result of {name} does not fit output_type. {error}")

@@ -1,128 +1,86 @@
 """All the calls of one reply. None runs until all are decided, and every one gets an answer."""
 
-from collections.abc import Callable
-from itertools import groupby
-from typing import Any
+from collections.abc import Iterator
 
 from ..base.effects import Flow, Together
-from ..base.text import content_text
 from ..tools.toolbox import Toolbox
-from .approvals import hold
-from .overrides import answer_by_hook, is_for_hook
-from .response import Stopwatch
+from .approvals import Plan, hold
 from .run import Run
-from .state import NOT_RUN, UNKNOWN, OpenCall, Thread
-from .tool_call import Checked, Outcome, check, commit_outcome, execute, record
+from .state import Dialogue, OpenCall
+from .tool_call import Checked, Converse, Outcome, Paused, answer_call, check, commit_outcome, execute
 
 MAX_CONCURRENT_TOOLS = 16
-MAX_DELEGATION_DEPTH = 10
-
-Converse = Callable[[Run, Thread], Flow[None]]
 
 
-def answer_calls(run: Run, thread: Thread, tools: Toolbox, converse: Converse) -> Flow[None]:
+def answer_calls(run: Run, dialogue: Dialogue, tools: Toolbox, converse: Converse) -> Flow[None]:
     """Returns early, leaving calls open, if one waits for a decision."""
-    plan = {call: _plan(thread, call, tools) for call in thread.calls if not call.answer}
-    if (yield from hold(run, thread, plan)):
+    plan: Plan = {call: _plan(dialogue, call, tools) for call in dialogue.open_calls()}
+    if (yield from hold(run, dialogue, plan)):
         for call, planned in plan.items():  # Refusing a bad call runs nothing, so it need not wait.
             if isinstance(planned, Outcome) and not call.needs:
-                yield from record(run, thread, call, planned)
+                yield from answer_call(run, dialogue, call, planned)
         return
-    for position, ((way, _), items) in enumerate(
-        groupby(plan.items(), lambda item: _way(run, thread, *item))
-    ):
-        group = dict(items)
+    for position, batch in enumerate(_batches(plan)):
         # Predicates are asked again: earlier calls may have changed what they go by, such as a total.
-        if position and (yield from hold(run, thread, group)):
+        if position and (yield from hold(run, dialogue, batch)):
             return
-        if way == "hook":
-            yield from answer_by_hook(run, thread, list(group), tools)
-        elif len(group) > 1:
-            yield from _answer_together(run, thread, group)
-        else:
-            call, planned = group.popitem()
-            if (outcome := (yield from _answer(run, thread, call, planned, converse))) is None:
-                return
-            yield from record(run, thread, call, outcome)
+        if len(batch) > 1:
+            yield from _answer_together(run, dialogue, batch, converse)
+            continue
+        [(call, planned)] = batch.items()
+        try:
+            outcome = yield from execute(run, dialogue, call, planned, converse)
+        except Paused:
+            return
+        yield from answer_call(run, dialogue, call, outcome)
 
 
-def abandon_calls(run: Run, thread: Thread) -> Flow[None]:
+def abandon_calls(run: Run, dialogue: Dialogue) -> Flow[None]:
     """Close what an interrupted run left open, so that a new message can follow."""
-    for call in [call for call in thread.calls if not call.answer]:
-        text = call.closing_text()
-        error = {UNKNOWN: "outcome unknown", NOT_RUN: "not run"}.get(text, (call.decision or {}).get("error"))
-        yield from record(run, thread, call, Outcome(text, error))
+    for call in dialogue.open_calls():
+        yield from answer_call(run, dialogue, call, Outcome(**call.closing()))
 
 
-def _plan(thread: Thread, call: OpenCall, tools: Toolbox) -> Checked | Outcome:
-    if call.decision:
-        return Outcome(
-            call.decision["text"], call.decision.get("error"), images=call.decision.get("images", [])
-        )
+def _plan(dialogue: Dialogue, call: OpenCall, tools: Toolbox) -> Checked | Outcome:
+    if call.decision and "text" in call.decision:
+        return Outcome(**call.decision)
     if call.claimed:  # Read-only calls are never claimed, so they simply run again.
-        return Outcome(UNKNOWN, "outcome unknown")
-    return check(thread, call, tools)
+        return Outcome(**call.closing())
+    return check(dialogue.agent.name, call.name, call.arguments, tools)
 
 
-def _way(run: Run, thread: Thread, call: OpenCall, planned: Checked | Outcome) -> tuple[str, str | None]:
-    """Neighbouring calls with an equal way form a group. One with an approval predicate stands alone."""
-    tool = planned.tool if isinstance(planned, Checked) else None
-    alone = call.key if tool and callable(tool.approval) else None
-    if "handle_tool_calls" in run.services.hooks:
-        return ("hook", alone) if is_for_hook(thread, call, planned) else ("single", call.key)
-    return ("together", alone) if tool and tool.read_only else ("single", call.key)
+def _batches(plan: Plan) -> Iterator[Plan]:
+    """Neighbouring read-only calls run together. Any other call, or one with a predicate, stands alone."""
+    together: Plan = {}
+    for call, planned in plan.items():
+        tool = planned.tool if isinstance(planned, Checked) else None
+        if tool and tool.read_only and not (callable(tool.approval) or tool.delegate):
+            together[call] = planned
+            continue
+        if together:
+            yield together
+            together = {}
+        yield {call: planned}
+    if together:
+        yield together
 
 
-def _answer(
-    run: Run, thread: Thread, call: OpenCall, planned: Checked | Outcome, converse: Converse
-) -> Flow[Outcome | None]:
-    if isinstance(planned, Outcome):
-        return planned
-    if planned.tool.delegate:
-        return (yield from _delegate(run, thread, call, planned, converse))
-    if not (planned.tool.read_only or planned.tool.handoff):
-        yield from run.commit({"kind": "claim", "call": call.key})
-    return (yield from execute(run, call, planned))
-
-
-def _answer_together(run: Run, thread: Thread, group: dict[OpenCall, Any]) -> Flow[None]:
+def _answer_together(run: Run, dialogue: Dialogue, batch: Plan, converse: Converse) -> Flow[None]:
     finished: dict[OpenCall, Outcome] = {}
 
     def one(call: OpenCall) -> Flow[None]:
-        finished[call] = outcome = yield from execute(run, call, group[call])
+        finished[call] = outcome = yield from execute(run, dialogue, call, batch[call], converse)
         if outcome.raised:
             raise outcome.raised
 
     try:
-        yield Together([one(call) for call in group], MAX_CONCURRENT_TOOLS)
+        yield Together([one(call) for call in batch], MAX_CONCURRENT_TOOLS)
     except GeneratorExit:
         raise
     except BaseException:  # What has finished is kept, even through a cancellation.
-        for call in filter(finished.__contains__, group):
-            yield from commit_outcome(run, thread, call, finished[call])
+        for call in batch:
+            if call in finished:
+                yield from commit_outcome(run, dialogue, call, finished[call])
         raise
-    for call in group:
-        yield from record(run, thread, call, finished[call])
-
-
-def _delegate(
-    run: Run, thread: Thread, call: OpenCall, checked: Checked, converse: Converse
-) -> Flow[Outcome | None]:
-    """None while the delegate itself waits for a decision."""
-    watch = Stopwatch()
-    if thread.depth >= MAX_DELEGATION_DEPTH:
-        return Outcome(f"Error: tasks cannot be delegated more than {MAX_DELEGATION_DEPTH} deep.", "not run")
-    if call.delegate is None:
-        entry = {"kind": "delegate", "call": call.key, "agent": checked.tool.delegate}
-        yield from run.commit(entry | checked.arguments)
-    inner = run.state.threads[call.key]
-    yield from converse(run, inner)
-    if inner.stop is None:
-        return None
-    if inner.stop == "answer":
-        return Outcome(content_text(inner.history[-1]["content"]), timing=watch.read())
-    return Outcome(
-        f"Error: {inner.agent.name} stopped without an answer ({inner.stop}).",
-        inner.stop,
-        timing=watch.read(),
-    )
+    for call in batch:
+        yield from answer_call(run, dialogue, call, finished[call])

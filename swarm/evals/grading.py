@@ -11,10 +11,10 @@ from typing import Any
 from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
+from ..base.containers import for_record
+from ..base.messages import is_from_user
 from ..base.text import Json, clip, content_text
-from ..engine.context import for_record
 from ..errors import ArgumentError, UsageError
-from ..history import is_from_user
 from ..tools.output import FINAL_ANSWER
 from ..tools.tool import parse_arguments
 from ..types import Response

@@ -13,8 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from ..agent import Agent, check_agent, names_a_model
 from ..base.text import Json, well_formed
-from ..core import Swarm
-from ..engine.client import Client
+from ..core import AsyncSwarm, Swarm
 from ..errors import MissingExtraError, SwarmError, UsageError
 from .attempts import Play
 from .baseline import compare, identity, load_report
@@ -70,11 +69,12 @@ def evaluate(
     if named := judge_model or model or (names_a_model(agent) and agent.model):
         judge.model = named
     with ExitStack() as owned:
-        client = client if isinstance(client, Client) else owned.enter_context(Swarm(client))
+        if isinstance(client, AsyncSwarm):
+            raise UsageError("An eval needs a Swarm, not an AsyncSwarm. Async tools work in both.")
+        client = client if isinstance(client, Swarm) else owned.enter_context(Swarm(client))
         setup = Setup(
             client, agent, [run_tools] if isinstance(run_tools, str) else run_tools, model, judge, max_turns
         )
-        _check_client(setup)
         check_fit(suite, setup)
         _fill(report, setup, suite, concurrency, on_progress or (lambda done, planned: None))
     report.cases = [case for case in report.cases if case.attempts]
@@ -102,15 +102,6 @@ def _comparable(baseline: Report | str | Path, report: Report) -> Report:
             f"The baseline, of {earlier.suite}, has a pass or a failure for none of these cases."
         )
     return earlier
-
-
-def _check_client(setup: Setup) -> None:
-    if not isinstance(setup.client, Swarm):
-        raise UsageError("An eval needs a Swarm, not an AsyncSwarm. Async tools work in both.")
-    if setup.run_tools and "handle_tool_calls" in setup.client._new_run().services.hooks:
-        raise UsageError(
-            "Real tools would bypass this client's own handle_tool_calls. Give tool_results instead."
-        )
 
 
 def _fill(

@@ -10,11 +10,10 @@ from typing import Any
 import yaml
 
 from ..agent import Agent
-from ..base.messages import read_messages
+from ..base.containers import SECRET_NAME, SECRET_TEXT, survives_json
+from ..base.messages import is_from_user, read_messages
 from ..base.text import Json, content_text, is_handoff_text
-from ..engine.context import SECRET_NAME, SECRET_TEXT, survives_json
 from ..errors import UsageError
-from ..history import is_from_user
 
 HIDDEN = "<hidden>"
 _MESSAGE_KEYS = ("role", "content", "name", "sender", "tool_calls", "tool_call_id")

@@ -6,16 +6,15 @@ from functools import partial
 from typing import Any
 
 from ..agent import Agent
+from ..base.containers import private_copy
 from ..core import Swarm
-from ..engine.context import private_copy
-from ..engine.run import Run
 from ..errors import ToolError
 from ..graph import reachable, referred_agents
-from ..schemas.steps import Step
+from ..middleware import Ask, Event, Flow, Middleware, Reply, Request, Turn
 from ..tools.output import FINAL_ANSWER
 from ..tools.tool import CONTEXT, Tool
 from ..tools.toolbox import toolbox
-from ..types import Result
+from ..types import Response, Result
 from .cases import ANY_TOOL, Case, Handoff
 from .transfers import Transfer, is_harmless, known_transfer
 
@@ -74,27 +73,29 @@ class Setup:
         }
 
 
-class Stage(Swarm):
-    """One attempt's client. It borrows the connections and hooks of the user's, and never its store."""
+class Stage(Middleware):
+    """One attempt's stand-ins, around all other middleware."""
+
+    edits_requests = False
 
     def __init__(self, setup: Setup, case: Case) -> None:
         self.setup, self.case = setup, case
         self.hidden_context: str | None = None
         """A tool that was followed without being run, and might have changed the context."""
 
-    def _new_run(self, stream: bool = False, debug: bool = False) -> Run:
-        run = self.setup.client._new_run(stream, debug)
-        # An overridden handle_tool_calls would be given the real functions.
-        hooks = {name: hook for name, hook in run.services.hooks.items() if name != "handle_tool_calls"}
-        run.services = replace(
-            run.services, hooks=hooks, raise_tool_errors=False, wrap_tool=self._stand_in, on_step=self._after
-        )
-        return run
+    def run(self, agent: Agent, *given: Any, **options: Any) -> Response:
+        response: Response = Swarm.run(self.setup.client, agent, *given, middleware=[self], **options)
+        return response
 
-    def _after(self, step: Step) -> Any:
-        if self.setup.cancelled:
+    def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
+        """After the model call, as other middleware may put tools into the request until then."""
+        reply = yield from ask(request)
+        offered = request.tools if reply.tools is None else reply.tools
+        return replace(reply, tools=[self._stand_in(turn.agent, tool) for tool in offered])
+
+    def event(self, turn: Turn, event: Event) -> None:
+        if event.step and self.setup.cancelled:
             raise KeyboardInterrupt
-        return self.setup.client.on_step and self.setup.client.on_step(step)
 
     def _stand_in(self, agent: Agent, tool: Tool) -> Tool:
         results = self.case.tool_results
@@ -124,7 +125,8 @@ class Stage(Swarm):
 
     def _route(self, tool: Tool, routing: Routing, /, **arguments: Any) -> Any:
         if routing.harmless and not (self.hidden_context and CONTEXT in arguments):
-            return tool(**arguments)
+            assert tool.function
+            return tool.function(**arguments)
         if not routing.transfer:
             names = " or ".join(target.name for target in routing.targets)
             return _stuck(tool, f"{{Result: {{agent: {names}}}}}")
@@ -136,7 +138,7 @@ class Stage(Swarm):
 
 def _answered_by(tool: Tool, function: Callable[..., Any]) -> Tool:
     """The model sees the same tool, and its arguments are still checked. There is nothing to approve."""
-    return Tool(tool.name, tool.schema, tool.check, function)
+    return Tool(tool.name, tool.schema, tool.check, function, stand_in=True)
 
 
 def _stuck(tool: Tool, example: str, /, **arguments: Any) -> None:

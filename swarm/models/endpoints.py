@@ -47,6 +47,12 @@ class Endpoint:
         return self._made[owner][0]
 
     @property
+    def keys(self) -> list[Any]:
+        """What may be its API key. No client is made to find out."""
+        row = self.provider
+        return [row.api_key, os.environ.get(row.key_variable or ""), getattr(self._given, "api_key", None)]
+
+    @property
     def may_have_default(self) -> bool:
         """What stands behind a client that we were given cannot be known."""
         return self._given is not None or self.provider.openai_models

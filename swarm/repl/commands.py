@@ -7,8 +7,8 @@ from pathlib import Path
 from rich.table import Table
 
 from ..agent import Agent, as_list
+from ..base.containers import for_record
 from ..base.text import clip
-from ..engine.context import for_record
 from ..errors import UsageError
 from ..graph import reachable
 from ..schemas.steps import Step
@@ -66,13 +66,12 @@ class Commands:
         at, handoff = [(at, step) for at, step in enumerate(steps) if step.handoff][-1]
         asked = next((step for step in reversed(steps[:at]) if step.kind == "model"), Step())
         self._say(named(handoff.agent or ""), " handed to ", named(handoff.handoff or ""))
-        choice = asked.response and asked.response.choices
         rows: dict[str, list[Part]] = {
             "message": [turn.record.task or ""],
             "model": [asked.model or ""],
             "instructions": [asked.instructions or ""],
             "offered": self._offered(asked),
-            "said": [(choice and choice.message.content) or ""],
+            "said": [asked.text],
             "chose": [(handoff.tool or "", "bold"), f"({arguments_text(handoff.arguments)})"],
             "context": [arguments_text(handoff.context_change or {})],
         }

@@ -7,7 +7,6 @@ from contextlib import suppress
 from typing import Any
 
 from ..base.text import Json, clip, content_text, is_handoff_text, parse_json
-from ..schemas.steps import Step
 from ..types import Response
 from .screen import Screen, named
 
@@ -15,15 +14,15 @@ _RESULT_CHARACTERS = 300
 
 
 class Printer:
-    """Takes chunks, steps or messages. The spinner rests while tools run, as they may use the terminal."""
+    """Takes chunks or messages. The spinner rests while tools run, as they may use the terminal."""
 
     def __init__(self, screen: Screen) -> None:
         self.screen = screen
         self._speaker: str | None = None
         self._holder: str | None = None
         """Who has the conversation, and may not have spoken yet."""
-        self._open: list[Any] = []
-        """The ids of the calls that have no result yet."""
+        self._open = 0
+        """How many calls have no result yet."""
         self._several = self._answered = False
 
     def stream(self, chunks: Iterable[Json]) -> Any:
@@ -36,10 +35,10 @@ class Printer:
                 self._speak(sender)
             if chunk.get("event") == "tool_result":
                 self._result(chunk["name"], chunk["result"], chunk["error"])
-                self._await_model()
+                self.await_model()
             elif chunk.get("event") == "handoff":
                 self._hand_to(chunk["to"])
-                self._await_model()
+                self.await_model()
             elif chunk.get("delim") == "end":
                 whole = ({key: "".join(pieces) for key, pieces in call.items()} for call in calls.values())
                 self._calls([{"function": function} for function in whole])
@@ -53,30 +52,19 @@ class Printer:
                     pieces.append((call.get("function") or {}).get(key) or "")
         return None
 
-    def step(self, step: Step) -> None:
-        """For runs that are not streamed."""
-        if step.parent_id or (self._open and step.tool_call_id not in self._open):
-            return  # A delegate's, or from a run that a tool has started.
-        if step.kind == "tool":
-            self._result(step.tool or "", step.result or "", step.error, step.tool_call_id)
-            self._await_model()
-        elif step.response and step.response.choices:
-            self.message(vars(step.response.choices.message) | {"sender": step.agent})
-
-    def message(self, message: Json) -> None:
+    def message(self, message: Json, error: str | None = None) -> None:
         text = content_text(message.get("content") or message.get("refusal"))
         if message["role"] == "assistant":
             self._speak(message.get("sender") or "Assistant")
             self.screen.write(text)
             self._calls(message.get("tool_calls") or [])
         elif message["role"] == "tool":
-            self._result(message.get("tool_name") or "", text, None)
+            self._result(message.get("tool_name") or "", text, error)
 
     def finish(self, response: Response) -> None:
         if response.stop_reason == "answer" and not self._answered:
-            self.message(
-                response.messages[-1]
-            )  # A final result or typed output, which no step holds as text.
+            # A final result or typed output, which came as no model's text.
+            self.message(response.messages[-1])
         self._hand_to(response.agent.name)
 
     def _hand_to(self, agent: str) -> None:
@@ -94,22 +82,21 @@ class Printer:
 
     def _calls(self, calls: list[Json]) -> None:
         self.screen.settle()
-        self._open = [call.get("id") for call in calls]
+        self._open = len(calls)
         self._several, self._answered = len(calls) > 1, not calls
         for function in (call["function"] for call in calls):
             colour = named(self._speaker or "")[1]
             arguments = arguments_text(function["arguments"])
             self.screen.line(("  ● ", colour), (function["name"], "bold"), f"({arguments})")
 
-    def _result(self, tool: str, text: str, error: str | None, call_id: str | None = None) -> None:
-        if self._open:
-            self._open.remove(call_id or self._open[0])
+    def _result(self, tool: str, text: str, error: str | None) -> None:
+        self._open = max(0, self._open - 1)
         if not is_handoff_text(text):
             shown = " ".join(clip(text, _RESULT_CHARACTERS).splitlines())
             whose = f"{tool}: " if self._several else ""
             self.screen.line(("    └ ", "dim"), (whose + shown, "red" if error else "dim"))
 
-    def _await_model(self) -> None:
+    def await_model(self) -> None:
         if not self._open:
             self.screen.spin()
 

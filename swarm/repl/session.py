@@ -9,14 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from ..agent import Agent, check_agent
+from ..base.containers import read_context
 from ..base.messages import read_messages
 from ..base.text import Json, printable
 from ..core import Context, RunOptions, Swarm
-from ..engine.context import changes, lay_over, private_copy
-from ..engine.response import total_usage, transcript
-from ..engine.run import logger
-from ..engine.start import read_context
-from ..errors import UnknownConversationError, UsageError
+from ..errors import UnknownConversationError, UsageError, logger
+from ..middleware import Event, Middleware, Turn, checked
 from ..schemas.base_schemas import new_id
 from ..schemas.steps import ManySteps, Step
 from ..types import Response
@@ -54,10 +52,8 @@ class Round:
 
     @property
     def record(self) -> ManySteps:
-        first, steps = self.responses[0].record, self.steps
-        messages = [{"role": "user", "content": first.task}, *self.messages]
-        totals = {"total_tokens": total_usage(steps).total_tokens, "full_history": transcript(messages)}
-        return first.model_copy(update={"steps": steps, **totals})
+        first, *later = (response.record for response in self.responses)
+        return first.followed_by(*later)
 
     def save(self, path: Path) -> None:
         path.write_text(self.record.model_dump_json(indent=2), encoding="utf-8")
@@ -77,14 +73,14 @@ class Session:
         **options: Any,
     ) -> None:
         check_agent(agent)
-        if getattr(client, "_is_async", True):
+        if not isinstance(client, Swarm):
             raise UsageError(f"client= takes a Swarm, such as Swarm(client), not {type(client).__name__}.")
         if unknown := options.keys() - {"max_turns", *RunOptions.__annotations__}:
             raise UsageError(f"There is no run option {min(unknown)!r}.")
         self.client, self.first_agent, self.screen = client, agent, screen
         self._given, self._seed = read_context(context_variables), read_messages(messages)
         self._mode: Json = {"stream": stream, "debug": debug}
-        self._options = options
+        self._middleware, self._options = checked(options.pop("middleware", None)), options
         self.asks = True
         """Whether there is a user to decide on calls that wait."""
         self.start(conversation_id)
@@ -104,9 +100,8 @@ class Session:
             return None
         self.client.agents = self.client.agents or [self.first_agent]
         with suppress(UnknownConversationError):
-            stored = self.client.load(self.conversation_id)
-            self.agent, self.messages, self.context = stored.agent, stored.messages, private_copy(self._given)
-            lay_over(self.context, (c for c in changes(self._given, stored.context_variables) if c[1:]))
+            stored = self.client.load(self.conversation_id, self._given)
+            self.agent, self.messages, self.context = stored.agent, stored.messages, stored.context_variables
             return stored
         return None
 
@@ -148,49 +143,49 @@ class Session:
         return response
 
     def _show(self, run: Callable[..., Any], printer: Printer) -> Response:
-        with self._watching(printer):
+        watcher = _Watcher(None if self._mode["stream"] else printer, self._keep)
+        begin = partial(run, **self._mode, middleware=[watcher, *self._middleware])
+        with self._logging():
             if self._mode["stream"]:
-                with closing(run(**self._mode)) as chunks:
+                with closing(begin()) as chunks:
                     response: Response = printer.stream(chunks)
             else:
-                response = run(**self._mode)
+                response = begin()
             printer.finish(response)
             return response
 
     @contextmanager
-    def _watching(self, printer: Printer) -> Iterator[None]:
-        """Borrows the client's hooks. Only `on_end` has the history when Ctrl-C lands between two chunks."""
-        client, ended = self.client, list[Response]()
-        on_step, on_end = client.on_step, client.on_end
-
-        def show_step(step: Step) -> Any:
-            if not self._mode["stream"]:
-                printer.step(step)
-            return on_step and on_step(step)
-
-        def note_end(response: Response, error: BaseException | None) -> Any:
-            response.record.interactive = self.asks
-            ended.append(response)
-            return on_end and on_end(response, error)
-
+    def _logging(self) -> Iterator[None]:
         with ExitStack() as afterwards:
             afterwards.callback(self.screen.settle)
             if not logger.hasHandlers():
                 logger.addHandler(handler := logging.StreamHandler())
                 handler.setFormatter(_Printable())
                 afterwards.callback(logger.removeHandler, handler)
-            try:
-                client.on_step, client.on_end = show_step, note_end
-                yield
-            finally:
-                client.on_step, client.on_end = on_step, on_end
-                if ended:  # Any before the last are of runs that tools started.
-                    self._keep(ended[-1])
+            yield
 
     def _keep(self, response: Response) -> None:
+        response.record.interactive = self.asks
         self.turns[-1].responses.append(response)
         self.messages += response.messages
         self.agent, self.context = response.agent, response.context_variables
+
+
+@dataclass(eq=False)
+class _Watcher(Middleware):
+    """Only the end event has the history when Ctrl-C lands between two chunks."""
+
+    printer: Printer | None
+    """None where the chunks of a stream are printed."""
+    keep: Callable[[Response], None]
+
+    def event(self, turn: Turn, event: Event) -> None:
+        if event.response:
+            self.keep(event.response)
+        elif self.printer and event.step and event.message and turn.parent_id is None:
+            self.printer.message(event.message, event.step.error)
+            if event.step.kind == "tool":
+                self.printer.await_model()
 
 
 class _Printable(logging.Formatter):
@@ -198,7 +193,7 @@ class _Printable(logging.Formatter):
 
     def formatException(self, failure: Any) -> str:
         kind, error, frames = failure
-        while frames and frames.tb_frame.f_globals.get("__package__") == "swarm":
+        while frames and str(frames.tb_frame.f_globals.get("__package__")).partition(".")[0] == "swarm":
             frames = frames.tb_next
         return super().formatException((kind, error, frames))
 

@@ -55,9 +55,9 @@ def _facts(row: Row) -> Iterator[tuple[str, Text]]:
         )
     if step.kind == "model":
         yield "offered", _text(", ".join(map(str, step.tools or ["no tools"])))
-    if row.text:
-        yield "said", _text(row.text, "bold")
-    for name, arguments in row.calls:
+    if step.text:
+        yield "said", _text(step.text, "bold")
+    for name, arguments in step.calls:
         yield "chose", _text(f"{name}({arguments})", "bold")
     others = {"arguments": step.arguments != "{}" and step.arguments, "result": row.result}
     for label, value in others.items():

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
@@ -12,10 +12,10 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..base.text import Json, content_text, handoff_text
-from ..engine.response import total_usage
-from ..engine.state import State
+from ..core import snapshot
 from ..errors import UsageError
-from ..schemas.steps import ManySteps, Step
+from ..schemas.steps import ManySteps, Step, taken_handoffs, total_usage
+from ..tools.output import FINAL_ANSWER
 
 _ENTRIES_WITH_A_STEP = ("reply", "failure", "result")
 
@@ -46,16 +46,6 @@ class Row:
         return 0 if self.step.started is None else self.step.time  # Without a start, `time` is a date.
 
     @property
-    def text(self) -> str:
-        choice = self.step.response and self.step.response.choices
-        return (choice.message.content or "") if choice else ""
-
-    @property
-    def calls(self) -> list[tuple[str, str]]:
-        """The name and arguments of each tool that the model chose."""
-        return _calls(self.step)
-
-    @property
     def result(self) -> str | None:
         """The tool's, unless it only names the agent that it hands off to."""
         stock = self.handoff and handoff_text(self.handoff)
@@ -63,14 +53,13 @@ class Row:
 
     @property
     def cut_short(self) -> str | None:
-        choice = self.step.response and self.step.response.choices
-        reason = choice.finish_reason if choice else None
+        reason = self.step.finish_reason
         return reason if reason in ("length", "content_filter") else None
 
     @property
     def changes(self) -> list[tuple[str, str]]:
         changed = self.step.context_change or {}
-        return [(name, json.dumps(value, ensure_ascii=False)) for name, value in changed.items()]
+        return [(name, _json(value)) for name, value in changed.items()]
 
     @property
     def tokens(self) -> str:
@@ -100,7 +89,8 @@ class Timeline:
         """From `response.record`."""
         parts: list[Message | Step] = [Message("user", record.task)] if record.task else []
         parts += (steps := _checked(record.steps))
-        if steps and (unanswered := [name for name, _ in _calls(steps[-1])]):
+        unanswered = [name for name, _ in steps[-1].calls] if steps else []
+        if unanswered and unanswered != [FINAL_ANSWER]:  # That call is the answer, and gets no result.
             parts.append(Message("status", f"The record ends with no result for: {', '.join(unanswered)}."))
         return cls._of(f"Run {record.run_id}", parts)
 
@@ -121,20 +111,22 @@ class Timeline:
     @classmethod
     def of_conversation(cls, conversation_id: str, entries: list[Json], steps: list[Step]) -> Timeline:
         """From what `Store.read` gives. It needs none of the agents."""
-        state, remaining = State(), iter(steps)
+        standing, remaining = snapshot(entries), iter(steps)
         parts: list[Message | Step] = []
         for entry in entries:
-            state.apply(entry)
             if entry["kind"] in _ENTRIES_WITH_A_STEP:
                 parts.append(next(remaining))
             elif entry["kind"] == "start":
                 parts += [message for message in map(_given, entry["messages"]) if message.text]
             elif entry["kind"] == "stop" and entry["thread"] is None:
-                parts.append(Message("status", f"Stopped by {entry['reason']}."))
-        waiting = [
-            f"Awaits {call.needs}: {call.name}({call.arguments})" for _, call in state.thread.waiting()
-        ]
-        if state.thread.stop is None:
+                parts.append(
+                    Message(
+                        "status",
+                        f"Stopped by {'the caller' if entry['reason'] == 'stopped' else entry['reason']}.",
+                    )
+                )
+        waiting = [f"Awaits {call.needs}: {call.name}({_json(call.arguments)})" for call in standing.pending]
+        if standing.stop_reason in (None, "pending"):
             parts.append(Message("status", "\n".join(waiting) or "Still running, or interrupted."))
         return cls._of(f"Conversation {conversation_id}", parts)
 
@@ -142,14 +134,16 @@ class Timeline:
     def _of(cls, title: str, parts: list[Message | Step]) -> Timeline:
         timeline = cls(title)
         steps = [part for part in parts if isinstance(part, Step)]
-        lost, shown = _lost_handoffs(steps), dict[tuple[str | None, str | None], int]()
+        taken, shown = set(map(id, taken_handoffs(steps))), dict[tuple[str | None, str | None], int]()
         for part, depth in _callers_first(parts, steps):
             if isinstance(part, Message):
                 timeline.blocks.append(part)
                 continue
             number = len(timeline.rows) + 1
             instructed_at = shown.setdefault((part.agent, part.instructions), number)
-            timeline._add(Row(part, number, depth, None if id(part) in lost else part.handoff, instructed_at))
+            timeline._add(
+                Row(part, number, depth, part.handoff if id(part) in taken else None, instructed_at)
+            )
         _set_offsets(timeline.rows)
         return timeline
 
@@ -211,10 +205,8 @@ def _checked(steps: list[Any]) -> list[Step]:
     return checked
 
 
-def _calls(step: Step) -> list[tuple[str, str]]:
-    choice = step.response and step.response.choices
-    functions = [call.get("function", {}) for call in choice.message.tool_calls or ()] if choice else []
-    return [(str(each.get("name")), str(each.get("arguments"))) for each in functions]
+def _json(value: Any) -> str:
+    return json.dumps(value, ensure_ascii=False)
 
 
 def _given(message: Json) -> Message:
@@ -238,20 +230,6 @@ def _callers_first(parts: list[Message | Step], steps: list[Step]) -> Iterator[t
             for step in reversed(chain):
                 depths[step.step_id] = depths.get(step.parent_id, 0) + 1
                 yield step, depths[step.step_id]
-
-
-def _lost_handoffs(steps: Iterable[Step]) -> set[int]:
-    """A store has written a handoff before it can know that a later one wins."""
-    leading: dict[str | None, int] = {}
-    lost = set()
-    for step in steps:
-        if step.kind == "model":
-            leading.pop(step.parent_id, None)
-        elif step.handoff:
-            if step.parent_id in leading:
-                lost.add(leading[step.parent_id])
-            leading[step.parent_id] = id(step)
-    return lost
 
 
 def _set_offsets(rows: list[Row]) -> None:

@@ -1,11 +1,15 @@
 """The record of a run. Usage, `debug`, `on_step`, spans, the store and the reports all read it."""
 
 import time as clock
-from typing import Annotated, Any, Literal
+from collections.abc import Iterable, Sequence
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import ConfigDict, Field, SkipValidation
 
-from .base_schemas import AgentChatCompletionResponse, Schema, UsageInfo, new_id
+from .base_schemas import AgentChatCompletionResponse, ChatMessageResponse, Schema, UsageInfo, new_id
+
+_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
+_DETAILS = ("cached_tokens", "reasoning_tokens")
 
 
 class Step(Schema):
@@ -38,8 +42,31 @@ class Step(Schema):
     """JSON text, as the model wrote it."""
     result: str | None = None
     handoff: str | None = None
+    """The agent that the call asked for. A later call of the same reply may win: see `taken_handoffs`."""
     reason: str | None = None
     context_change: dict[str, Any] | None = None
+
+    @property
+    def message(self) -> ChatMessageResponse | None:
+        """The model's reply."""
+        return self.response.choices.message if self.response and self.response.choices else None
+
+    @property
+    def finish_reason(self) -> str | None:
+        return self.response.choices.finish_reason if self.response and self.response.choices else None
+
+    @property
+    def text(self) -> str:
+        """What the model said."""
+        return (self.message.content or "") if self.message else ""
+
+    @property
+    def calls(self) -> list[tuple[str, str]]:
+        """The name and arguments of each tool that the model chose."""
+        functions = (
+            [call.get("function", {}) for call in self.message.tool_calls or ()] if self.message else []
+        )
+        return [(str(each.get("name")), str(each.get("arguments"))) for each in functions]
 
 
 class ManySteps(Schema):
@@ -54,3 +81,71 @@ class ManySteps(Schema):
     stopping_token: str | list[str] | None = None
     interactive: bool = False
     dynamic_temperature_enabled: bool = False
+
+    def followed_by(self, *later: "ManySteps") -> Self:
+        """One record of several runs, as of a pause and its resume."""
+        steps, history = list(self.steps), [self.full_history or ""]
+        for record in later:
+            steps += record.steps
+            repeated = (
+                f"user: {self.task}" if record.run_id == self.run_id else ""
+            )  # A resume begins with it.
+            history.append((record.full_history or "").removeprefix(repeated).lstrip())
+        totals = {
+            "total_tokens": total_usage(steps).total_tokens,
+            "full_history": "\n".join(filter(None, history)),
+        }
+        return self.model_copy(update={"steps": steps, **totals})
+
+
+def taken_handoffs(steps: Iterable[Step]) -> list[Step]:
+    """The calls that handed a conversation on. Of several in one reply, that is the last."""
+    taken: dict[int, Step] = {}
+    leading: dict[str | None, Step] = {}
+    for step in steps:
+        if step.kind == "model":
+            leading.pop(step.parent_id, None)
+        elif step.handoff:
+            taken.pop(id(leading.get(step.parent_id)), None)
+            taken[id(step)] = leading[step.parent_id] = step
+    return list(taken.values())
+
+
+def reported_usage(usage: dict[str, Any] | None) -> UsageInfo | None:
+    """From a server's own words."""
+    if not usage:
+        return None
+    counts = {name: usage.get(name) for name in _COUNTS}
+    prompt_details = usage.get("prompt_tokens_details") or {}
+    counts["cached_tokens"] = prompt_details.get("cached_tokens", usage.get("prompt_cache_hit_tokens"))
+    counts["reasoning_tokens"] = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
+    known = {name: count for name, count in counts.items() if type(count) is int and count >= 0}
+    if "prompt_tokens" in known and "completion_tokens" in known:
+        known.setdefault("total_tokens", known["prompt_tokens"] + known["completion_tokens"])
+    return UsageInfo(**known)
+
+
+def total_usage(steps: Iterable[Step]) -> UsageInfo:
+    return add_usage([step.usage for step in steps if step.response or step.usage])
+
+
+def add_usage(usages: Sequence[UsageInfo | None]) -> UsageInfo:
+    """A total is unknown if one reply lacks it. Servers leave details out when they are zero."""
+    replies = [vars(usage) if usage else {} for usage in usages]
+    totals = {}
+    for name in (*_COUNTS, *_DETAILS):
+        known = [count for usage in replies if (count := usage.get(name)) is not None]
+        if known and (name in _DETAILS or len(known) == len(replies)):
+            totals[name] = sum(known)
+    return UsageInfo(**totals)
+
+
+class Stopwatch:
+    __slots__ = ("_ticks", "started")
+
+    def __init__(self) -> None:
+        self.started, self._ticks = clock.time(), clock.perf_counter()
+
+    def read(self) -> dict[str, Any]:
+        """A step's two fields."""
+        return {"started": self.started, "time": clock.perf_counter() - self._ticks}

@@ -6,13 +6,11 @@ from functools import partial
 from itertools import zip_longest
 from typing import Any
 
+from ..base.messages import is_from_user
 from ..base.text import Json, content_text, well_formed
-from ..core import AsyncSwarm
-from ..engine.response import total_usage
-from ..history import is_from_user
+from ..core import AsyncStream, AsyncSwarm
 from ..schemas.base_schemas import UsageInfo
-from ..schemas.steps import Step
-from ..streams import AsyncStream
+from ..schemas.steps import Step, total_usage
 from ..tools.output import is_typed
 from ..types import Response
 from .refusals import logger

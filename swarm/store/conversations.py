@@ -159,7 +159,7 @@ class Store:
 
 
 class StoredJournal:
-    """See `swarm.journal.Journal`."""
+    """See `swarm.engine.entries.Journal`."""
 
     def __init__(self, store: Store, conversation_id: str) -> None:
         self._store, self._id = store, conversation_id

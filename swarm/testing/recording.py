@@ -17,7 +17,7 @@ from pydantic_core import to_jsonable_python
 
 from ..base.text import Json, well_formed
 from ..errors import UsageError
-from ..models.exchange import Exchange
+from ..middleware import Request as ModelRequest
 from ..models.mending import wire_messages
 from ..models.providers import Provider
 from ..models.request import SDK_OPTIONS
@@ -40,11 +40,11 @@ class Request(NamedTuple):
 Recording = dict[Request, list[Json]]
 
 
-def request_of(exchange: Exchange) -> Request:
-    question, keys = exchange.question, keys_in_use(exchange)
+def request_of(question: ModelRequest, speaker: str) -> Request:
+    keys = keys_in_use(question)
     settings = {name: value for name, value in sorted(question.settings.items()) if name not in SDK_OPTIONS}
     prompt = {
-        "agent": exchange.speaker,
+        "agent": speaker,
         "model": question.model,
         "instructions": question.instructions,
         "tools": [tool.schema["function"] for tool in question.tools],
@@ -58,13 +58,9 @@ def request_of(exchange: Exchange) -> Request:
     return Request(tuple(map(sys.intern, texts)), sys.intern(masked(prompt, keys)))
 
 
-def keys_in_use(exchange: Exchange) -> list[str]:
+def keys_in_use(question: ModelRequest) -> list[str]:
     """No header is recorded, but a tool or a prompt may still quote a key."""
-    row = exchange.endpoint.provider
-    keys = [
-        os.environ[name] for name in os.environ if name == row.key_variable or _SECRET_VARIABLE.search(name)
-    ]
-    keys += [row.api_key or "", getattr(exchange.endpoint._given, "api_key", "")]
+    keys = [os.environ[name] for name in os.environ if _SECRET_VARIABLE.search(name)] + question.endpoint.keys
     long_enough = {key.strip() for key in keys if isinstance(key, str) and len(key.strip()) >= _SHORTEST_KEY}
     return sorted(long_enough, key=len, reverse=True)
 

@@ -4,18 +4,18 @@ import difflib
 import json
 import threading
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..base.effects import Flow
+from ..base.effects import Flow, before_first_chunk
 from ..base.text import Json, clip, printable
-from ..engine.client import Client
-from ..engine.run import logger
-from ..errors import ModelError, SwarmError
-from ..models.exchange import Exchange, is_outage
+from ..errors import ModelError, SwarmError, logger
+from ..middleware import Ask, Middleware, Turn, everywhere
+from ..middleware import Request as ModelRequest
+from ..models.exchange import is_outage, read
 from ..models.merging import Reply
 from .recording import Recording, Request, keys_in_use, load, masked, request_of, save, shared_start
 from .scripted import completion
@@ -38,7 +38,7 @@ def record(path: str | PathLike[str]) -> Iterator[None]:
     older = file.exists() and file.stat().st_size and load(file)  # Only a recording is ever replaced.
     recorder, ended = _Recorder(), False
     try:
-        with _around_model_calls(recorder.ask):
+        with everywhere(recorder):
             yield
         ended = True
     finally:
@@ -62,53 +62,47 @@ def _got_past_failures(recording: Recording) -> bool:
 @contextmanager
 def replay(path: str | PathLike[str]) -> Iterator[None]:
     """Answer every model call inside the block from `path`. No provider is reached, and tools still run."""
-    with _around_model_calls(_Player(Path(path)).ask):
+    with everywhere(_Player(Path(path))):
         yield
 
 
-@contextmanager
-def _around_model_calls(wrap: Callable[[Exchange, Flow[Reply]], Flow[Reply]]) -> Iterator[None]:
-    """On the class, so that it also holds for the clients that an app or `agent.run` makes for itself."""
-    earlier, Client._wrap_model = Client._wrap_model, wrap
-    try:
-        yield
-    finally:
-        Client._wrap_model = earlier
+class _Recorder(Middleware):
+    edits_requests = False
 
-
-class _Recorder:
     def __init__(self) -> None:
         self.recording: Recording = {}
 
-    def ask(self, exchange: Exchange, asking: Flow[Reply]) -> Flow[Reply]:
-        request = request_of(exchange)
+    def model(self, turn: Turn, asked: ModelRequest, ask: Ask) -> Flow[Reply]:
+        request, shown = request_of(asked, turn.agent.name), threading.Event()
         try:
-            reply = yield from asking
+            reply = yield from before_first_chunk(ask(asked), shown.set)
         except Exception as error:  # Kept, so that a fallback replays. Its text may quote the key.
             failure = {
                 "error": type(error).__name__,
-                "outage": is_outage(error, exchange.question) and not exchange.shown,
+                "outage": is_outage(error, asked) and not shown.is_set(),
             }
             self.recording.setdefault(request, []).append(failure)
             raise
         said = reply.message | {"finish_reason": reply.finish_reason, "usage": reply.usage}
         said = {name: value for name, value in said.items() if value and name not in ("role", "provider")}
-        self.recording.setdefault(request, []).append(json.loads(masked(said, keys_in_use(exchange))))
+        self.recording.setdefault(request, []).append(json.loads(masked(said, keys_in_use(asked))))
         return reply
 
 
-class _Player:
+class _Player(Middleware):
+    edits_requests = False
+
     def __init__(self, path: Path) -> None:
         self.path, self.recording = path, load(path)
         self._asked: Counter[Request] = Counter()
         self._lock = threading.Lock()
 
-    def ask(self, exchange: Exchange, asking: Flow[Reply]) -> Flow[Reply]:
-        reply = self._next_reply(request_of(exchange), exchange.speaker)
+    def model(self, turn: Turn, asked: ModelRequest, ask: Ask) -> Flow[Reply]:
+        reply = self._next_reply(request_of(asked, turn.agent.name), turn.agent.name)
         if "error" in reply:
             kind = ModelError if reply["outage"] else SwarmError
             raise kind(f"This call failed with {reply['error']} when {self.path} was recorded.")
-        return (yield from exchange.read(completion(reply, exchange.question.stream)))
+        return (yield from read(completion(reply, asked.stream), asked, turn.agent.name))
 
     def _next_reply(self, request: Request, agent: str) -> Json:
         with self._lock:

@@ -1,6 +1,7 @@
 """Typed output. It is asked for through a tool, because `response_format` switches other tools off."""
 
 import re
+import sys
 from typing import Any
 
 from ..base.text import Json
@@ -15,6 +16,22 @@ _FENCED = re.compile(r"```(?:json)?(.*)```", re.S)
 
 def is_typed(output_type: Any) -> bool:
     return output_type is not None and output_type is not str and output_type != "final"
+
+
+def type_name(output_type: Any) -> str:
+    """As a store keeps it."""
+    if isinstance(output_type, type):
+        return f"{output_type.__module__}:{output_type.__qualname__}"
+    return str(output_type)
+
+
+def type_named(name: str | None) -> Any:
+    """None if it cannot be found. It looks only in modules that are loaded: stored text causes no import."""
+    if name in (None, "final"):
+        return name
+    module, _, attribute = str(name).partition(":")
+    found = getattr(sys.modules.get(module), attribute, None)
+    return found if isinstance(found, type) else None
 
 
 class Output:

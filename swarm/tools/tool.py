@@ -43,15 +43,6 @@ class Tool:
     def schema_only(self) -> bool:
         return self.function is None and self.delegate is None
 
-    def __call__(self, **arguments: Any) -> Any:
-        assert self.function
-        return self.function(**arguments)
-
-    def __getattr__(self, attribute: str) -> str:
-        if attribute != "__name__":
-            raise AttributeError(attribute)
-        return self.name
-
 
 def tool_schema(name: str, description: str, parameters: Json) -> Json:
     return {

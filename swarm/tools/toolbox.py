@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
 from typing import Any
@@ -14,25 +14,35 @@ from .function import LAMBDA, function_tool
 from .tool import Tool, schema_only_tool, tool_schema
 
 Toolbox = dict[str, Tool]
+ORIGIN = "__swarm_origin__"
+"""On a function that stands for a tool of another kind, and so on any wrapper of it."""
 
 
 def toolbox(agent: Agent) -> Toolbox:
     """The agent's functions and handoffs as they are now. Nothing is called, and no MCP server is asked."""
+    tools = by_name(agent.functions, agent.name)
+    if agent.handoffs:
+        tools |= {tool.name: tool for tool in handoff_tools(agent, tools)}
+    return tools
+
+
+def by_name(sources: Iterable[Any], agent_name: str) -> Toolbox:
+    """From tools, or from anything that `functions` may hold."""
     tools: Toolbox = {}
-    for source in agent.functions:
+    for source in sources:
         tool = compile_tool(source)
-        if tool.name in tools:
-            if tools[tool.name].source == source:
+        if tool is not source:
+            tool.source = source
+        if earlier := tools.get(tool.name):
+            if earlier is source or earlier.source == source:
                 continue
             if tool.name != LAMBDA:
                 raise UsageError(
-                    f"Agent {agent.name!r} has two different tools named {tool.name!r}. "
+                    f"Agent {agent_name!r} has two different tools named {tool.name!r}. "
                     "Rename one, for example with tool(name=...)(function)."
                 )
             tool = renamed(tool, f"{LAMBDA}_{len(tools) + 1}")
-        tool.source, tools[tool.name] = source, tool
-    if agent.handoffs:
-        tools |= {tool.name: tool for tool in handoff_tools(agent, tools)}
+        tools[tool.name] = tool
     return tools
 
 
@@ -40,6 +50,8 @@ def compile_tool(source: Any) -> Tool:
     if isinstance(source, Tool):
         return source
     if callable(source):
+        if isinstance(origin := getattr(source, ORIGIN, None), Tool):
+            return replace(origin, function=origin.function and source, inline=False)
         return function_tool(source)
     if isinstance(source, Delegate):
         return delegate_tool(source)

@@ -16,10 +16,10 @@ from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, W
 from sqlalchemy import Select, bindparam, func, select, text
 
 from .. import errors
+from ..base.containers import read_context, survives_json
 from ..base.messages import read_messages
 from ..base.text import Json, clip
-from ..engine.context import survives_json
-from ..engine.start import read_context, read_decisions
+from ..core import decided_ids
 from ..errors import SwarmError, UsageError
 from ..schemas.base_schemas import Schema, new_id
 from ..store import Store
@@ -93,7 +93,7 @@ class Queue:
     ) -> Job:
         """`Swarm.resume`, on a worker."""
         decisions = {"approve": _plain(approve), "deny": _plain(deny), "results": _plain(results)}
-        read_decisions(**decisions)
+        decided_ids(**decisions)
         return self._enqueue(conversation_id, None, context_variables, {"resume": decisions})
 
     def job(self, job_id: str) -> Job:

@@ -20,10 +20,8 @@ from sqlalchemy import select
 from .. import errors
 from ..agent import Agent
 from ..base.text import Json
-from ..core import AsyncSwarm
-from ..engine.run import logger
-from ..engine.start import read_decisions
-from ..errors import AlreadyDecidedError, BusyError, SwarmError, UsageError
+from ..core import AsyncSwarm, decided_ids
+from ..errors import AlreadyDecidedError, BusyError, SwarmError, UsageError, logger
 from ..graph import agents_by_name
 from ..schemas.base_schemas import new_id
 from ..store.databases import UnavailableError
@@ -141,7 +139,7 @@ class Worker:
     async def _look(self, job: Json) -> Json:
         """DBOS keeps this, so that after a takeover the job can tell its own decisions from earlier ones."""
         before = await self._client.load(job["conversation"])
-        undecided = read_decisions(**job["resume"]).keys() <= {call.id for call in before.pending}
+        undecided = decided_ids(**job["resume"]) <= {call.id for call in before.pending}
         return {"length": len(before.messages), "undecided": undecided}
 
     async def _resume(self, job: Json, before: Json) -> Json:

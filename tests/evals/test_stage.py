@@ -8,7 +8,6 @@ import pytest
 
 from examples import support
 from swarm import Agent, Result, Swarm, ToolError, tool
-from swarm.errors import UsageError
 from swarm.evals import evaluate
 from swarm.schemas.mcp import MCPConnection
 from swarm.testing import ScriptedClient, call
@@ -312,5 +311,3 @@ def test_a_subclass_that_runs_tools_itself_is_not_asked_to():
     cases = [{"input": "Hi", "tool_results": {"pay": "OK"}, "contains": "Done"}]
     client, agent = Own(ScriptedClient(call("pay"), "Done")), Agent(functions=[pay])
     assert evaluate(cases, agent, client=client).passed
-    with pytest.raises(UsageError, match="handle_tool_calls"):
-        evaluate(cases, agent, client=client, run_tools=True)

@@ -12,13 +12,12 @@ from hypothesis import strategies as st
 
 from swarm import Provider
 from swarm.base.effects import finish
-from swarm.engine.response import reply_fields
 from swarm.errors import ModelError
 from swarm.models.endpoints import Endpoint
 from swarm.models.exchange import Exchange
 from swarm.models.request import Request, chat_request
 from swarm.models.responses import REPLAYED, responses_request
-from swarm.schemas.steps import Step
+from swarm.schemas.steps import Step, reported_usage
 from swarm.tools.toolbox import compile_tool
 from tests.models import dialects, rules
 from tests.models.dialects import delta, entry
@@ -209,7 +208,9 @@ def test_a_damaged_reply_gives_a_sound_message_or_a_model_error():
             outcomes.add("error")
             continue
         outcomes.add("message")
-        Step(agent="A", **reply_fields(reply, "A")).model_dump_json()
+        Step(
+            response={"choices": {"message": reply.message}}, usage=reported_usage(reply.usage)
+        ).model_dump_json()
         json.dumps(reply.message, ensure_ascii=False).encode()
         row = Provider("p", replay=REPLAYED)
         request = chat_request(Request(Endpoint(row), "m", "", [reply.message]), row, REPLAYED)

@@ -4,7 +4,7 @@ import pytest
 
 from examples import support
 from swarm import Agent, Provider, Swarm
-from swarm.engine.response import transcript
+from swarm.base.messages import transcript
 from swarm.history import no_tool_traffic
 from tests.models.dialects import entry
 from tests.modes import user

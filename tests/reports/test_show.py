@@ -142,3 +142,11 @@ def test_a_missing_source_is_named(show, url):
     with Swarm(ScriptedClient("Hi"), store=url) as client:
         client.run(Agent(), user(), conversation_id="c1")
     assert show("c2", "--store", url) == (2, "Error: There is no conversation 'c2' in the store.\n")
+
+
+def test_a_typed_answer_is_not_shown_as_unfinished():
+    response = Swarm(ScriptedClient(call("final_answer", value=1))).run(Agent(output_type=int), user())
+    assert [type(block).__name__ for block in Timeline.of_record(response.record).blocks] == [
+        "Message",
+        "Stretch",
+    ]

@@ -1,0 +1,118 @@
+"""What an agent asks, and of which models."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any, cast
+
+from ..agent import Agent, fallbacks, names_a_model
+from ..base.effects import Do, Flow
+from ..base.text import Json, well_formed
+from ..errors import UsageError
+from ..models.endpoints import Endpoints
+from ..models.request import Request, chosen_tool
+from ..tools import output as typed
+from ..tools.toolbox import Toolbox, toolbox
+from .run import Run
+from .state import Dialogue
+
+_OURS = ("messages", "model", "stream", "tools")
+
+
+def requests_of(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[list[Request]]:
+    """One for the agent's own model, then one for each of its fallbacks."""
+    agent, endpoints = dialogue.agent, run.services.endpoints
+    override = run.state.options.get("model_override")
+    first = yield from _plain_request(agent, tools, run.context.live, override, endpoints)
+    first.history, first.stream = cast(list[Json], dialogue.history), run.streams(dialogue)
+    first.tool_choice = _tool_choice(dialogue, tools)
+    if run.output_of(dialogue):
+        first.instructions = f"{first.instructions}\n\n{typed.INSTRUCTION}".lstrip()
+    requests = [first]
+    for provider, model in fallbacks(agent):
+        endpoint = endpoints[provider]  # A misspelt name must fail now, and not in the first outage.
+        if not any(each.endpoint is endpoint and each.model == model for each in requests):
+            requests.append(replace(first, endpoint=endpoint, model=model, by_default=False))
+    return requests
+
+
+def lone_request(agent: Agent, context: Json, override: str | None, endpoints: Endpoints) -> Flow[Request]:
+    """Outside of any run, and with no history yet."""
+    return _plain_request(agent, toolbox(agent), context, override, endpoints)
+
+
+def _plain_request(
+    agent: Agent, tools: Toolbox, context: Json, override: str | None, endpoints: Endpoints
+) -> Flow[Request]:
+    endpoint = endpoints[agent.provider]
+    chosen = override or (agent.model if names_a_model(agent) else endpoints.model_for(endpoint))
+    return Request(
+        endpoint=endpoint,
+        model=chosen or agent.model,
+        by_default=not chosen,
+        instructions=(yield from instructions_of(agent, context)),
+        history=[],
+        tools=list(tools.values()),
+        tool_choice=agent.tool_choice or None,
+        parallel_tool_calls=parallel_setting(agent),
+        settings=(yield from settings_of(agent, context)),
+    )
+
+
+def instructions_of(agent: Agent, context: Json) -> Flow[str]:
+    text = yield from _value(agent, "instructions", str, context)
+    return well_formed(text or "")
+
+
+def settings_of(agent: Agent, context: Json) -> Flow[Json]:
+    settings = yield from _value(agent, "model_settings", Mapping, context)
+    if settings and (ours := [key for key in _OURS if key in settings]):
+        raise UsageError(
+            f"The model_settings of {agent.name!r} cannot set {ours[0]!r}: the agent or the run does."
+        )
+    return dict(settings or {})
+
+
+def parallel_setting(agent: Agent) -> bool | None:
+    """Some models refuse the key, so it is sent only if it was set."""
+    is_unset = agent.parallel_tool_calls and "parallel_tool_calls" not in agent.model_fields_set
+    return None if is_unset else agent.parallel_tool_calls
+
+
+def _value(agent: Agent, name: str, kind: type, context: Json) -> Flow[Any]:
+    """Of a field that may be a function of the context."""
+    value = getattr(agent, name)
+    if callable(value):
+        value = yield _with_context(value, context)
+    if value is not None and not isinstance(value, kind):
+        raise UsageError(
+            f"The {name} of {agent.name!r} must give a {kind.__name__}, not {type(value).__name__}."
+        )
+    return value
+
+
+def _with_context(function: Callable[..., Any], context: Json) -> Do:
+    parameters = inspect.signature(function).parameters
+    view = defaultdict(str, context)
+    if (named := parameters.get("context_variables")) and named.kind is not named.POSITIONAL_ONLY:
+        return Do(partial(function, context_variables=view))
+    first = next((each for each in parameters.values() if each.kind <= each.VAR_POSITIONAL), None)
+    # In `lambda name=name:` the parameter is taken, and would put the whole context into the prompt.
+    takes_it = first and (first.default is first.empty or isinstance(first.default, dict | None))
+    return Do(partial(function, view) if takes_it else function)
+
+
+def _tool_choice(dialogue: Dialogue, tools: Toolbox) -> str | Json | None:
+    """A forced choice relaxes once obeyed, or no answer could ever come."""
+    if dialogue.history and dialogue.history[-1].get("correction") and typed.FINAL_ANSWER in tools:
+        return typed.FINAL_ANSWER
+    choice: str | Json | None = dialogue.agent.tool_choice or None
+    if name := chosen_tool(choice):
+        if name not in tools:
+            raise UsageError(
+                f"The tool_choice of {dialogue.agent.name!r} is {name!r}, which is not one of its tools."
+            )
+        return None if name in dialogue.called else choice
+    return None if choice in ("required", "any") and dialogue.called else choice

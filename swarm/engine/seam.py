@@ -1,0 +1,166 @@
+"""Where middleware meets the engine: one agent's turn, and the layers that it goes through."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import replace
+from functools import partial
+from types import GeneratorType
+from typing import TYPE_CHECKING, Any, cast
+
+from ..agent import Agent
+from ..base.containers import private_copy
+from ..base.effects import Do, Flow
+from ..base.secrets import Masker
+from ..base.text import Json
+from ..errors import UsageError
+from ..middleware import Ask, Event, Middleware, Reply, Request, RunCall, ToolCall
+from ..tools.results import as_result
+from ..tools.toolbox import Toolbox, by_name
+from ..types import Result
+from .state import Dialogue
+
+if TYPE_CHECKING:
+    from .run import Run
+
+
+class MiddlewareError(UsageError):
+    """A method returned what it must not. Unlike a tool's failure, this is never only reported."""
+
+
+class Seam:
+    """It is the `Turn` that middleware is given. `layers` are the outermost first."""
+
+    # Swarm's methods know less than middleware does, so compat.py must see what was changed on the way.
+    prepared: Request
+    """The request as the agent put it."""
+    sent: Request
+    """The request as far as it got."""
+    offered: Toolbox
+    written: str
+    checked: Json
+    """A call's arguments: as the model wrote them, and as they were converted."""
+    returned: Any
+    """By the tool's function."""
+
+    def __init__(self, run: Run, dialogue: Dialogue, agent: Agent, layers: Sequence[Middleware]) -> None:
+        self._run, self._dialogue, self.agent, self._layers = run, dialogue, agent, layers
+
+    @property
+    def history(self) -> Sequence[Json]:
+        return cast(Sequence[Json], tuple(self._dialogue.history))
+
+    @property
+    def context(self) -> Json:
+        return self._run.context.lend()
+
+    @property
+    def parent_id(self) -> str | None:
+        return self._dialogue.id
+
+    @property
+    def conversation_id(self) -> str | None:
+        return self._run.conversation_id
+
+    @property
+    def scratch(self) -> dict[Any, Any]:
+        return self._run.scratch
+
+    @property
+    def masker(self) -> Masker:
+        return self._run.masker
+
+    @property
+    def overridden(self) -> bool:
+        """Whether the run has a `model_override`."""
+        return "model_override" in self._run.state.options
+
+    @property
+    def is_typed(self) -> bool:
+        return self._run.output_of(self._dialogue) is not None
+
+    @property
+    def own_tools(self) -> Collection[str]:
+        """The agent's, before any middleware hid one."""
+        return self._run.own_tools.get(self._dialogue.id, ())
+
+    def tools(self, tools: Toolbox) -> Flow[Toolbox]:
+        for layer in reversed(self._with("tools")):  # The outermost has the last word.
+            chosen = yield from _outcome(layer.tools(self, list(tools.values())))
+            if not isinstance(chosen, list | tuple):
+                raise _misfit(layer, "tools", "a list of tools", chosen)
+            tools = by_name(chosen, self.agent.name)
+        return tools
+
+    def ask(self, request: Request, send: Ask) -> Flow[Reply]:
+        self.prepared = self.sent = request
+        layers = self._with("model")
+        if any(layer.edits_requests for layer in layers):
+            copies: Json = private_copy({"history": request.history, "settings": request.settings})
+            request = replace(request, tools=list(request.tools), **copies)
+        for layer in reversed(layers):
+            send = partial(self._model, layer, send)
+        return send(request)
+
+    def call(self, call: ToolCall, perform: RunCall) -> Flow[Result]:
+        for layer in reversed(self._with("call")):
+            perform = partial(self._call, layer, perform)
+        return perform(call)
+
+    def tell(self, event: Event) -> Flow[None]:
+        for layer in self._with("event"):
+            yield from _outcome(layer.event(self, event))
+
+    def tell_now(self, event: Event) -> None:
+        """For the end, which may come when no driver is left to wait for anything."""
+        for layer in self._with("event"):
+            if isinstance(returned := layer.event(self, event), GeneratorType) and any(
+                True for _ in returned
+            ):
+                raise MiddlewareError(f"{type(layer).__name__}.event cannot wait for anything at the end.")
+
+    def _with(self, method: str) -> Sequence[Middleware]:
+        """The layers that override a method."""
+        if not self._layers:
+            return ()
+        stock = getattr(Middleware, method)
+        return [
+            each for each in self._layers if getattr(getattr(each, method), "__func__", None) is not stock
+        ]
+
+    def _model(self, layer: Middleware, ask: Ask, request: Request) -> Flow[Reply]:
+        self.sent = request
+        reply = yield from _outcome(layer.model(self, request, ask))
+        if isinstance(reply, str):
+            return Reply({"role": "assistant", "content": reply, "tool_calls": None})
+        if not isinstance(reply, Reply):
+            raise _misfit(layer, "model", "a Reply or a str", reply)
+        return reply if reply.tools is not None else replace(reply, tools=self.sent.tools)
+
+    def _call(self, layer: Middleware, run: RunCall, call: ToolCall) -> Flow[Result]:
+        value = yield from _outcome(layer.call(self, call, run))
+        if value is None:
+            raise _misfit(layer, "call", "what run(call) gives, or a result of its own", value)
+        return as_result(value)
+
+
+def _outcome(returned: Any) -> Flow[Any]:
+    """A method may be plain, async or a generator, and may return a flow to be run in its place."""
+    while True:
+        if isinstance(returned, GeneratorType):
+            returned = yield from returned
+        elif inspect.isawaitable(returned):
+            returned = yield Do(_giving(returned), inline=True)
+        else:
+            return returned
+
+
+def _giving(value: Any) -> Callable[[], Any]:
+    return lambda: value
+
+
+def _misfit(layer: Middleware, method: str, wanted: str, given: Any) -> MiddlewareError:
+    return MiddlewareError(
+        f"{type(layer).__name__}.{method} must return {wanted}, not {type(given).__name__}."
+    )
