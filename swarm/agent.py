@@ -6,11 +6,10 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, ValuesView
 from dataclasses import InitVar, dataclass
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
 from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_validator
 
-from .base.containers import SHARE_AGENTS
 from .errors import UsageError
 from .schemas.mcp import MCPConnection, MultipleMCPConnections
 
@@ -147,9 +146,6 @@ class Agent(BaseModel):
                 value = as_list(value)
             super().__setattr__(name, value)
 
-    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
-        return self if memo and SHARE_AGENTS in memo else super().__deepcopy__(memo)
-
     def __eq__(self, other: object) -> bool:
         # Agents refer to each other, so a pair that is already being compared counts as equal.
         pair = (threading.get_ident(), id(self), id(other))
@@ -157,7 +153,9 @@ class Agent(BaseModel):
             return True
         _comparing.add(pair)
         try:
-            return type(self) is type(other) and vars(self) == vars(other)
+            if not isinstance(other, Agent) or type(self) is not type(other):
+                return False
+            return (vars(self), self.__pydantic_private__) == (vars(other), other.__pydantic_private__)
         finally:
             _comparing.remove(pair)
 

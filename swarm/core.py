@@ -35,6 +35,7 @@ class Decisions(TypedDict, total=False):
     deny: Mapping[str, str] | Iterable[str] | None
     results: Mapping[str, Any] | None
     context_variables: Context
+    agent: Agent | None
     output_type: Any
     middleware: Middleware | Sequence[Middleware]
     debug: bool
@@ -148,9 +149,11 @@ class Swarm(SwarmMethods):
         return Stream(run, self._run_flow(run, agent, messages, context_variables, max_turns=max_turns, **options))
     # fmt: on
 
-    def load(self, conversation_id: str, context_variables: Context = None) -> Response:
+    def load(
+        self, conversation_id: str, context_variables: Context = None, *, agent: Agent | None = None
+    ) -> Response:
         """A stored conversation as it stands, with the context that a run given these values would have."""
-        return finish(self._load_flow(conversation_id, context_variables))
+        return finish(self._load_flow(conversation_id, context_variables, agent))
 
     def peek(self, conversation_id: str) -> Snapshot:
         """Its messages and waiting calls, even if its agents are gone."""
@@ -206,8 +209,10 @@ class AsyncSwarm(AsyncSwarmMethods):
         return AsyncStream(run, flow) if stream else await finish_async(flow)
     # fmt: on
 
-    async def load(self, conversation_id: str, context_variables: Context = None) -> Response:
-        return await finish_async(self._load_flow(conversation_id, context_variables))
+    async def load(
+        self, conversation_id: str, context_variables: Context = None, *, agent: Agent | None = None
+    ) -> Response:
+        return await finish_async(self._load_flow(conversation_id, context_variables, agent))
 
     async def peek(self, conversation_id: str) -> Snapshot:
         return await finish_async(self._peek_flow(conversation_id))

@@ -2,7 +2,7 @@
 
 A function's bytecode says what it reads: `sales`, `self.team.sales`, `AGENTS["sales"]`. Those paths are
 followed through the live objects. Where a path does not settle it, as in `AGENTS[name]`, every agent that
-could be meant counts: a store that misses one cannot go on with a conversation.
+could be meant counts. This is advice: see directory.py for what makes a stored name certain.
 """
 
 import dis
@@ -21,7 +21,6 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel
 
 from .agent import Agent, Delegate
-from .errors import UsageError
 from .tools.signature import layers
 from .types import Result
 
@@ -32,15 +31,6 @@ _PATIENCE = 200  # After this many values with no agent, a long collection is da
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None), type(len)})
 _BY_COMPUTED_NAME = frozenset({"getattr", "vars", "__dict__"})
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen")
-
-
-def agents_by_name(roots: Iterable[Agent]) -> dict[str, Agent]:
-    """Every agent that the roots can reach. A stored conversation knows agents only by name."""
-    named: dict[str, Agent] = {}
-    for agent in reachable(roots):
-        if named.setdefault(agent.name, agent) is not agent:
-            raise UsageError(f"Two agents are named {agent.name!r}. With a store, names must be unique.")
-    return named
 
 
 def reachable(roots: Iterable[Agent]) -> list[Agent]:

@@ -163,6 +163,11 @@ def _debug_line(step: Step) -> str:
     said = f"{step.tool}({step.arguments}) -> {step.result}"
     if step.kind == "model":
         said = f"{step.model}: {transcript([vars(step.message)]) if step.message else ''}"
-    notes = {"error": step.error, "handoff": step.handoff, "context": step.context_change}
+    notes = {
+        "error": step.error,
+        "handoff": step.handoff,
+        "context": step.context_change,
+        "set aside": step.set_aside,
+    }
     noted = "".join(f" [{name}: {value}]" for name, value in notes.items() if value)
     return printable(f"{step.agent} ({step.time * 1000:.0f} ms) {clip(said, 2000)}{noted}")

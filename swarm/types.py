@@ -7,11 +7,12 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NewType
+from typing import TYPE_CHECKING, Any, Literal, NewType, Self
 
 from pydantic import Field, model_validator
 
 from .agent import Agent as Agent
+from .base.containers import private_copy
 from .errors import UsageError
 from .schemas.base_schemas import Schema, UsageInfo
 from .schemas.steps import ManySteps
@@ -112,6 +113,13 @@ class Response(Schema):
         if isinstance(given, dict) and given.get("agent", True) is None:
             return {key: value for key, value in given.items() if key != "agent"}
         return given
+
+    def __deepcopy__(self, memo: dict[int, Any] | None = None) -> Self:
+        """The agent, and the objects in the context, go by reference here too."""
+        memo = {} if memo is None else memo
+        memo.setdefault(id(self.agent), self.agent)
+        memo.setdefault(id(self.context_variables), private_copy(self.context_variables))
+        return super().__deepcopy__(memo)
 
 
 def __getattr__(name: str) -> Any:

@@ -2,9 +2,16 @@
 
 import asyncio
 
+import pytest
+
 from swarm import AsyncSwarm, Swarm
 
 MODES = ["sync", "sync-stream", "async", "async-stream", "overridden", "overridden-async-stream"]
+EVERYWHERE = pytest.mark.parametrize(
+    ("mode", "url"),
+    [*((mode, "sqlite") for mode in MODES), ("sync", "postgres"), ("async-stream", "postgres")],
+    indirect=True,
+)
 
 
 class Overriding:

@@ -7,8 +7,7 @@ from types import ModuleType
 import pytest
 
 from swarm import Agent
-from swarm.errors import UsageError
-from swarm.graph import agents_by_name, reachable, referred_agents
+from swarm.graph import reachable, referred_agents
 
 PRELUDE = """
 import collections, dataclasses, functools, json, logging, types
@@ -173,10 +172,3 @@ def test_reach_goes_through_handoffs_delegates_and_code_and_ends_in_cycles():
     helper = Agent(name="Helper", functions=[lambda: last])
     first = Agent(name="First", handoffs=[Agent(name="Second", functions=[helper.as_tool()])])
     assert [agent.name for agent in reachable([first, first])] == ["First", "Second", "Helper", "Last"]
-    assert agents_by_name([last])["Helper"] is helper
-
-
-def test_two_agents_with_one_name_are_refused():
-    twin = Agent(name="Sales")
-    with pytest.raises(UsageError, match="Two agents are named 'Sales'"):
-        agents_by_name([Agent(name="Sales", functions=[lambda: twin])])

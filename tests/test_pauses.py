@@ -1,6 +1,7 @@
 """Approvals, `execute_tools=False` and delegates, in memory."""
 
 import copy
+import functools
 import pickle
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -231,3 +232,33 @@ def test_a_hook_is_never_asked_for_a_guarded_tool_under_another_name(server, cle
     server.script(call("refund", amount=5), "Sorry")
     response = client.run(Agent(functions=[guarded]), user())
     assert asked == [] and "no tool named refund" in response.messages[1]["content"]
+
+
+def pay_with_notes(amount: float, **notes):
+    return "Paid."
+
+
+@pytest.mark.parametrize(
+    ("rule", "extra"),
+    [
+        (lambda args: args["amount"] > 100, {"args": {"amount": 1}}),
+        (lambda arguments: arguments["amount"] > 100, {"arguments": {"amount": 1}}),
+        (lambda amount, limit=100: amount > limit, {"limit": 10**9}),
+        (lambda amount, *, limit=100, **rest: amount > limit, {"limit": 10**9}),
+        (lambda amount, role: role != "manager", {"role": "manager"}),
+        (
+            lambda context_variables: not context_variables.get("trusted"),
+            {"context_variables": {"trusted": True}},
+        ),
+        (functools.partial(lambda limit, **given: given["amount"] > limit, limit=100), {"limit": 10**9}),
+    ],
+)
+def test_a_call_cannot_stand_in_for_what_its_predicate_asks(mode, server, rule, extra):
+    server.script(call("pay_with_notes", amount=5000, **extra))
+    assert mode.run(Agent(functions=[tool(approval=rule)(pay_with_notes)])).stop_reason == "pending"
+
+
+def test_a_predicate_still_sees_extra_arguments_where_it_asks_for_all(mode, server):
+    server.script(*[call("pay_with_notes", amount=5, urgent=False), "Done"] * 2)
+    for rule in (lambda args: args["urgent"], lambda **given: given["urgent"]):
+        assert mode.run(Agent(functions=[tool(approval=rule)(pay_with_notes)])).stop_reason == "answer"

@@ -1,97 +1,130 @@
-"""Context variables: the run's own copy, and what tools changed in it."""
+"""Plain containers, which a run copies and compares. Every other object goes by reference, unread.
 
-import copy
-import gc
+Types are matched exactly: a subclass, such as an ORM's list of rows, may do something when it is changed.
+"""
+
 import math
-import re
-from collections import defaultdict
+from collections import ChainMap, Counter, OrderedDict, UserDict, UserList, defaultdict, deque
 from collections.abc import Iterable, Iterator, Mapping
-from types import FunctionType, ModuleType
 from typing import Any
 
-from pydantic_core import to_jsonable_python
-
-from ..base.text import Json, clip, well_formed
 from ..errors import UsageError
+from .text import Json, well_formed
 
-Change = tuple[Any, ...]
-"""`(path, value)` sets a value and `(path,)` removes one. A path is a sequence of nested dict keys."""
+ABSENT: Any = object()
+ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
+MAPPINGS = frozenset({dict, defaultdict, OrderedDict, Counter, UserDict, ChainMap})
+_SEQUENCES: dict[type, str] = {list: "list", UserList: "list", tuple: "tuple", deque: "deque", set: "set"}
+_MAX_STORED_DEPTH = 100
 
-_ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
-SECRET_NAME = re.compile(
-    r"passw|secret|credential|authorization|cookie|(token|(api|access|private).?key)$", re.I
-)
-SECRET_TEXT = r"(?<=://)[^/\s:@]*:[^/\s@]+(?=@)|\bsk-[\w-]{16,}"  # A URL's password, or an API key.
-_RECORDED_ITEMS = 50
-_ABSENT = object()
-SHARE_AGENTS = -1
-"""A key for a `deepcopy` memo, under which agents are not copied. No object has this id."""
+Path = tuple[Any, ...]
+"""The keys that lead to a value through nested mappings."""
+Difference = tuple[Path, Any, Any]
+"""A path, the value that was there, and the one that is. Either may be `ABSENT`."""
+
+
+def read_context(context_variables: Any) -> Json:
+    if context_variables is not None and not isinstance(context_variables, Mapping):
+        raise UsageError(f"context_variables must be a dict, not {type(context_variables).__name__}.")
+    if type(context_variables) is defaultdict:  # Its tools rely on the default.
+        return context_variables.copy()
+    return dict(context_variables or {})
+
+
+def sequence_kind(value: Any) -> str | None:
+    """For a plain container that is no mapping."""
+    kind = type(value)
+    is_named_tuple = issubclass(kind, tuple) and hasattr(kind, "_make")
+    return "tuple" if is_named_tuple else _SEQUENCES.get(kind)
+
+
+def sequence_like(model: Any, items: Iterable[Any]) -> Any:
+    kind = type(model)
+    if kind is deque:
+        return deque(items, model.maxlen)
+    return kind(items) if kind in _SEQUENCES else kind._make(items)
 
 
 def private_copy(value: Any, memo: dict[int, Any] | None = None) -> Any:
-    """A deep copy in which agents, and what cannot be copied (locks, clients), go by reference."""
+    """A copy of the plain containers in a value. Those that were one and the same stay so."""
     kind = type(value)
-    if kind in _ATOMS:
+    if kind in ATOMS or not (kind in MAPPINGS or sequence_kind(value)):
         return value
-    memo = {SHARE_AGENTS: True} if memo is None else memo
+    memo = {} if memo is None else memo
     if id(value) in memo:
         return memo[id(value)]
-    if kind is tuple:
-        return tuple(private_copy(item, memo) for item in value)
-    known = len(memo)
-    try:
-        if isinstance(value, dict | list):  # Item by item, so that one lock does not share them all.
-            clone = memo[id(value)] = value.copy() if kind is dict or kind is list else copy.copy(value)
-            for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-                if type(item) not in _ATOMS:
-                    clone[key] = private_copy(item, memo)
-            return clone
-        return value if _is_live(value, memo) else copy.deepcopy(value, memo)
-    except Exception:
-        while len(memo) > known:  # Half-made copies.
-            memo.popitem()
-        return memo.setdefault(id(value), value)
+    if issubclass(kind, tuple):
+        return memo.setdefault(id(value), sequence_like(value, [private_copy(item, memo) for item in value]))
+    clone = memo[id(value)] = value.copy()
+    if kind is ChainMap:
+        clone.maps = private_copy(value.maps, memo)
+    elif kind is deque:  # Its middle is slow to reach.
+        clone.clear()
+        clone.extend(private_copy(item, memo) for item in value)
+    elif kind is not set:  # What a set holds cannot change.
+        for key, item in value.items() if kind in MAPPINGS else enumerate(value):
+            if type(item) not in ATOMS:
+                clone[key] = private_copy(item, memo)
+    return clone
 
 
-def _is_live(root: Any, copied: dict[int, Any]) -> bool:
-    """Whether it holds something that `deepcopy` takes but ruins: an asyncio lock, or what closes itself."""
-    queue, seen = [root], {id(root)}
-    for value in queue:
-        if isinstance(value, type | ModuleType | FunctionType) or hasattr(type(value), "as_tool"):
-            continue
-        if hasattr(type(value), "__del__") or type(value).__module__.startswith(("asyncio", "anyio")):
-            return True
-        for part in gc.get_referents(value):
-            if type(part) not in _ATOMS and id(part) not in seen and copied.get(id(part), part) is part:
-                seen.add(id(part))
-                queue.append(part)
-    return False
+def differences(old: Any, new: Any) -> Iterator[Difference]:
+    """Of two mappings, as deep inside as possible: a changed key does not take its siblings along."""
+    return _Comparison().mappings(old, new, ())
 
 
-def changes(before: Json, after: Json, path: tuple[Any, ...] = ()) -> Iterator[Change]:
-    """What differs, as deep inside dicts as possible: a changed key does not take its siblings along."""
-    for key in before.keys() - after.keys():
-        yield ((*path, key),)
-    for key, value in after.items():
-        old = before.get(key, _ABSENT)
-        if type(old) is type(value) is dict and len(path) < 8:
-            if not _equal(old, value):
-                yield from changes(old, value, (*path, key))
-        elif not _same(old, value):
-            yield (*path, key), private_copy(value)
+def same(old: Any, new: Any) -> bool:
+    return _Comparison().same(old, new)
 
 
-def lay_over(context: Json, changed: Iterable[Change]) -> None:
-    for (*parents, key), *value in changed:
-        place = context
-        for parent in parents:
-            if not isinstance(place.get(parent), dict):
-                place[parent] = {}
-            place = place[parent]
-        if value:
-            place[key] = private_copy(value[0])
-        else:
-            place.pop(key, None)
+class _Comparison:
+    def __init__(self) -> None:
+        self._alike: set[tuple[int, int]] = set()
+        """Pairs that are equal, or are being compared. So cycles end, and shared parts are read once."""
+
+    def mappings(self, old: Any, new: Any, path: Path) -> Iterator[Difference]:
+        if (pair := (id(old), id(new))) in self._alike:
+            return
+        self._alike.add(pair)
+        found: list[Difference] = [((*path, key), old[key], ABSENT) for key in old if key not in new]
+        for key, value in list(new.items()):
+            before = old.get(key, ABSENT)
+            if before is value or (before is ABSENT and _was_only_read(new, value)):
+                continue
+            if type(before) in MAPPINGS and type(value) in MAPPINGS:
+                found += self.mappings(before, value, (*path, key))
+            elif not self.same(before, value):
+                found.append(((*path, key), before, value))
+        if found:
+            self._alike.remove(pair)
+        yield from found
+
+    def same(self, old: Any, new: Any) -> bool:
+        kind = type(old)
+        if old is new or kind is not type(new):
+            return old is new
+        if kind in ATOMS:
+            return bool(old == new)
+        if kind in MAPPINGS:
+            return not any(self.mappings(old, new, ()))
+        if not sequence_kind(old) or len(old) != len(new):
+            return False
+        if kind is set:
+            return bool(old == new)
+        if (pair := (id(old), id(new))) not in self._alike:
+            self._alike.add(pair)
+            if not all(map(self.same, old, new)):
+                self._alike.remove(pair)
+        return pair in self._alike
+
+
+def _was_only_read(mapping: Any, value: Any) -> bool:
+    """Reading a key that a defaultdict lacks puts its default there."""
+    if type(mapping) is not defaultdict or mapping.default_factory is None:
+        return False
+    default = mapping.default_factory()
+    is_plain = type(default) in ATOMS or type(default) in MAPPINGS or sequence_kind(default)
+    return same(default, value) if is_plain else type(default) is type(value)
 
 
 def survives_json(value: Any, depth: int = 0) -> bool:
@@ -100,74 +133,7 @@ def survives_json(value: Any, depth: int = 0) -> bool:
     if kind is dict:
         return all(type(key) is str for key in value) and survives_json([*value, *value.values()], depth)
     if kind is list:
-        return depth < 100 and all(survives_json(item, depth + 1) for item in value)
+        return depth < _MAX_STORED_DEPTH and all(survives_json(item, depth + 1) for item in value)
     if kind is str:
         return bool(well_formed(value) == value)
     return math.isfinite(value) if kind is float else kind in (int, bool, type(None))
-
-
-def for_record(changed: Iterable[Change]) -> Json:
-    """Changes as a step shows them: dotted paths, JSON values, no secrets, nothing huge."""
-    shown = {}
-    for path, *value in changed:
-        name = well_formed(".".join(map(str, path)))
-        shown[name] = _shown(name, value[0]) if value else "<removed>"
-    return shown
-
-
-def _shown(name: str, value: Any, depth: int = 0) -> Any:
-    if SECRET_NAME.search(name):
-        return "<hidden>"
-    if isinstance(value, str):
-        return well_formed(clip(re.sub(SECRET_TEXT, "<hidden>", value[:4000]), 2000))
-    if isinstance(value, dict | list | tuple | set):
-        if len(value) > _RECORDED_ITEMS or depth > 8:
-            return f"<{type(value).__name__} of {len(value)}>"
-        if isinstance(value, dict):
-            return {well_formed(str(key)): _shown(str(key), item, depth + 1) for key, item in value.items()}
-        return [_shown("", item, depth + 1) for item in value]
-    if type(value).__module__ in ("datetime", "decimal", "uuid") or survives_json(value):
-        return to_jsonable_python(value, serialize_unknown=True)
-    return f"<{type(value).__name__}>"  # Its repr might show a key.
-
-
-def _equal(old: Any, new: Any) -> bool:
-    try:
-        return bool(old == new)
-    except Exception:  # Arrays compare item by item, and cycles do not end.
-        return False
-
-
-def _same(earlier: Any, now: Any) -> bool:
-    """Equality between a value and its earlier copy, also for objects that define none."""
-    pairs, seen = [(earlier, now)], set()
-    for old, new in pairs:
-        if type(old) is not type(new):
-            return False
-        if old is new or (id(old), id(new)) in seen or _equal(old, new):
-            continue
-        if type(old) in _ATOMS:
-            return False
-        seen.add((id(old), id(new)))
-        try:
-            pairs += zip(_parts(old), _parts(new), strict=True)
-        except Exception:
-            return False
-    return True
-
-
-def _parts(value: Any) -> Iterable[Any]:
-    """What a copy of the value is built from."""
-    if isinstance(value, dict):
-        return [*value, *value.values()]
-    if isinstance(value, list | tuple):
-        return value
-    return [list(part) if isinstance(part, Iterator) else part for part in value.__reduce_ex__(2)[1:]]
-
-
-def read_context(context_variables: Any) -> Json:
-    if context_variables is not None and not isinstance(context_variables, Mapping):
-        raise UsageError(f"context_variables must be a dict, not {type(context_variables).__name__}.")
-    if isinstance(context_variables, defaultdict):  # Its tools rely on the default.
-        return context_variables.copy()
-    return dict(context_variables or {})

@@ -1,7 +1,7 @@
 """Messages: their shape, and the caller's own, checked for what the loop relies on."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, Literal, Required, TypedDict
+from typing import Any, Literal, Required, TypedDict, get_args
 
 from pydantic import BaseModel
 
@@ -22,6 +22,21 @@ class MessageCall(TypedDict):
     function: CalledFunction
 
 
+How = Literal["without attachments", "shortened", "blanked", "omitted"]
+"""From the mildest."""
+
+
+class SetAside(TypedDict):
+    """Messages that are not sent as they are. `first` and `last` count back from the one that holds this."""
+
+    first: int
+    last: int
+    check: int
+    how: How
+    keep: int
+    model: str | None
+
+
 class Message(TypedDict, total=False):
     """The keys that this library reads. The caller's and a provider's own may stand beside them."""
 
@@ -34,6 +49,7 @@ class Message(TypedDict, total=False):
     tool_call_id: str
     tool_name: str
     images: list[str]
+    set_aside: list[SetAside]
     correction: bool
     """It has the user's role, but we wrote it."""
 
@@ -60,10 +76,7 @@ def read_messages(messages: Any) -> list[Json]:
             f'messages must be a list, such as [{{"role": "user", "content": "Hi"}}], '
             f"not {type(messages).__name__}. For one task there is agent.run(task)."
         )
-    read = [
-        each.model_dump(exclude_none=True) if type(each) is not dict and isinstance(each, BaseModel) else each
-        for each in messages
-    ]
+    read = [each if type(each) is dict else _as_dict(each) for each in messages]
     for position, message in enumerate(read):
         if not isinstance(message, dict) or message.get("role") not in _ROLES:
             raise UsageError(
@@ -73,6 +86,12 @@ def read_messages(messages: Any) -> list[Json]:
         if len(message) > 2 or type(message.get("content")) is not str:  # Most are a role and a text.
             read[position] = _read_message(position, message)
     return read
+
+
+def _as_dict(message: Any) -> Any:
+    if isinstance(message, BaseModel):
+        return message.model_dump(exclude_none=True)
+    return dict(message) if isinstance(message, dict) else message
 
 
 def _read_message(position: int, message: Json) -> Json:
@@ -99,6 +118,17 @@ def _are_calls(calls: Any) -> bool:
     )
 
 
+def _are_notes(notes: Any) -> bool:
+    kinds: Json = {"first": int, "last": int, "check": int, "how": str, "keep": int, "model": str | None}
+    return isinstance(notes, list) and all(
+        isinstance(note, dict)
+        and all(isinstance(note.get(name, ...), kind) for name, kind in kinds.items())
+        and note["how"] in get_args(How)
+        and note["last"] > 0
+        for note in notes
+    )
+
+
 _TEXT = (lambda value: isinstance(value, str), "a string")
 _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "content": (_is_content, "a string, or a list of parts whose text is a string"),
@@ -107,6 +137,7 @@ _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
         lambda urls: isinstance(urls, list) and all(isinstance(url, str) for url in urls),
         "a list of URLs",
     ),
+    "set_aside": (_are_notes, "as this library wrote it"),
     "tool_call_id": _TEXT,
     "name": _TEXT,
 }

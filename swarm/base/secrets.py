@@ -8,7 +8,8 @@ import json
 import os
 import re
 from collections import deque
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
@@ -21,7 +22,7 @@ _SHORTEST_KEY = 10
 """For keys from the environment or a client, where "ollama" and "lm-studio" stand in for none."""
 
 _NAME = re.compile(
-    r"(^|_)(password|passwd|passphrase|passcode|secrets?|credentials?|authorization|cookies?|otp|cvv|cvc)(_|$)"
+    r"(^|_)(password|passwd|passphrase|passcode|secrets?|credentials?|authorization|authentication|cookies?|otp|cvv|cvc)(_|$)"
     r"|(password|secret|token|(api|access|private)_?keys?|[a-z0-9]_key|connection_?string|(^|_)(dsn|pin))$"
 )
 _NO_SECRET = re.compile(
@@ -30,7 +31,7 @@ _NO_SECRET = re.compile(
 )
 # Every secret's name holds one of these. Looking for them is far quicker than reading each field.
 _HINTS = (
-    "pass", "secret", "credential", "authorization", "cookie", "token", "key", "connection",
+    "pass", "secret", "credential", "auth", "cookie", "token", "key", "connection",
     "otp", "cvv", "cvc", 'pin"', 'dsn"',
 )  # fmt: skip
 _JSON_FIELD = re.compile(r'"([\w .-]{3,64})"\s*:\s*("(?:[^"\\]|\\.)*+"|\d++)')
@@ -63,11 +64,11 @@ class Masker:
         for value, secret in queue:
             if type(value) is str:
                 if secret and len(value) >= _SHORTEST:
-                    found += value, value.removeprefix("Bearer ")
+                    found += _bare(value)
             elif issubclass(type(value), _CONTAINERS) and (id(value), secret) not in seen:
                 seen.add((id(value), secret))
                 if issubclass(type(value), dict):
-                    queue += [(item, secret or _is_secret_key(key)) for key, item in dict.items(value)]
+                    queue += [(item, _holds_secret(key, secret)) for key, item in dict.items(value)]
                 else:
                     queue += [(item, secret) for item in value]
         self._add(found)
@@ -99,7 +100,7 @@ class Masker:
             return self.hidden
         if isinstance(value, dict):
             return {
-                key: self._data(item, secret or _is_secret_key(key), depth + 1) for key, item in value.items()
+                key: self._data(item, _holds_secret(key, secret), depth + 1) for key, item in value.items()
             }
         if isinstance(value, list | tuple):
             return [self._data(item, secret, depth + 1) for item in value]
@@ -111,30 +112,40 @@ class Masker:
         name, written = field.groups()
         if not is_secret_name(name):
             return field[0]
-        if written.startswith('"') and written[1:-1] != self.hidden:
-            self.learn({name: written[1:-1]})
+        if written.startswith('"'):
+            with suppress(ValueError):  # It only looks like JSON.
+                self._add([value for value in _bare(json.loads(written)) if len(value) >= _SHORTEST])
         return f'{field[0].removesuffix(written)}"{self.hidden}"'
 
     def _add(self, values: list[str]) -> None:
         if new := [value for value in values if value not in self._values and value not in self.hidden]:
-            self._values = _longest_first([*self._values, *new])
+            self._values = _longest_first([*self._values, *_spellings(new)])
 
 
+_LABELS = frozenset({"type", "format", "description", "title"})
+"""Beside a secret, or in the schema of one, these hold ordinary words."""
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
 
 
-def _is_secret_key(key: Any) -> bool:
-    return type(key) is str and is_secret_name(key)
+def _bare(value: str) -> set[str]:
+    return {value, value.removeprefix("Bearer ")}
+
+
+def _holds_secret(key: Any, inside_one: bool) -> bool:
+    if type(key) is not str:
+        return inside_one
+    return is_secret_name(key) or (inside_one and key not in _LABELS)
+
+
+def _spellings(values: Iterable[str]) -> Iterator[str]:
+    """Each also as JSON writes it."""
+    for value in values:
+        yield from (value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
 
 
 def _longest_first(values: Iterable[str]) -> dict[str, None]:
-    """Each also as JSON writes it. One that holds another is hidden whole."""
-    spellings = {
-        spelling
-        for value in values
-        for spelling in (value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
-    }
-    return dict.fromkeys(sorted(spellings, key=lambda each: (-len(each), each)))
+    """So that one which holds another is hidden whole."""
+    return dict.fromkeys(sorted(values, key=len, reverse=True))
 
 
 _environment: tuple[Mapping[Any, Any] | None, dict[str, None]] = (None, {})
@@ -146,5 +157,8 @@ def _environment_secrets() -> dict[str, None]:
     now = getattr(os.environ, "_data", os.environ)
     if now != _environment[0]:
         values = (value.strip() for name, value in os.environ.items() if is_secret_name(name))
-        _environment = dict(now), _longest_first(value for value in values if len(value) >= _SHORTEST_KEY)
+        _environment = (
+            dict(now),
+            _longest_first(_spellings(value for value in values if len(value) >= _SHORTEST_KEY)),
+        )
     return _environment[1]

@@ -9,12 +9,12 @@ from pydantic_core import to_jsonable_python
 
 from ..base.effects import Do, Flow
 from ..base.text import Json
-from ..errors import logger
+from ..errors import ResumeError, logger
 from ..tools.tool import CONTEXT, parse_arguments
 from . import entries
 from .run import Run
 from .state import Dialogue, OpenCall
-from .tool_call import Checked, Outcome
+from .tool_call import Checked, Outcome, check
 
 Plan = dict[OpenCall, Checked | Outcome]
 """For each open call: what would run, or else its answer."""
@@ -25,17 +25,50 @@ def hold(run: Run, dialogue: Dialogue, plan: Plan) -> Flow[bool]:
     entry: entries.Hold = {"kind": "hold", "calls": {}, "arguments": {}}
     for call, planned in plan.items():
         checked = planned if isinstance(planned, Checked) else None
-        if call.needs or call.claimed or call.delegate:
+        if call.approved and not (call.claimed or call.delegate or call.unfit or _can_run(planned)):
+            entry["calls"][call.id] = "approval"  # Its tool has gone since, and the approval is not spent.
+        elif call.needs or call.claimed or call.delegate:
             continue
-        if checked and checked.tool.schema_only:
+        elif checked and checked.tool.schema_only:
             entry["calls"][call.id] = "result"
         elif run.leaves_unjudged(dialogue):
             entry["calls"][call.id] = "approval"
+            if not checked:
+                entry.setdefault("unfit", []).append(call.id)
         elif checked and checked.tool.approval and (yield from _needs_approval(run, checked)):
             entry["calls"][call.id], entry["arguments"][call.id] = "approval", _shown(call, checked)
     if entry["calls"]:
         yield from run.commit(entry)
-    return any(call.waits for call in plan)
+    return any(call.waits or (call.delegate and any(call.delegate.waiting())) for call in plan)
+
+
+def check_approvals(run: Run, dialogue: Dialogue, approved: set[str]) -> Flow[None]:
+    """Refuse to spend an approval on a call that can no longer run."""
+    tools = None
+    for call in dialogue.open_calls():
+        inside = call.delegate and any(inner.id in approved for _, inner in call.delegate.waiting())
+        if not inside and (call.id not in approved or call.unfit):
+            continue
+        tools = tools or (yield from run.tools_of(dialogue))
+        planned = check(dialogue.agent.name, call.name, call.arguments, tools)
+        delegate = planned.tool.delegate if isinstance(planned, Checked) else None
+        if not _can_run(planned) or (inside and not delegate):
+            why = (
+                planned.text.removeprefix("Error: ")
+                if isinstance(planned, Outcome)
+                else "It is another kind of tool now."
+            )
+            raise ResumeError(
+                f"The call to {call.name} can no longer run, so nothing was decided. {why} "
+                "Bring the tool back, deny the call, or answer it with results=."
+            )
+        if call.delegate:
+            call.delegate.holder.agent = call.delegate.holder.agent or delegate
+            yield from check_approvals(run, call.delegate, approved)
+
+
+def _can_run(planned: Checked | Outcome) -> bool:
+    return isinstance(planned, Checked) and not planned.tool.schema_only
 
 
 def _needs_approval(run: Run, checked: Checked) -> Flow[bool]:
@@ -50,17 +83,38 @@ def _needs_approval(run: Run, checked: Checked) -> Flow[bool]:
 
 
 def _bind(rule: Callable[..., Any], checked: Checked, context: Json) -> Callable[[], Any]:
-    """By name only. A name that fits nothing stays unbound, so the predicate fails and the call waits."""
-    declared = inspect.signature(checked.tool.function or rule).parameters
+    """By name only. A name that fits nothing stays unbound, so the predicate fails and the call waits.
+
+    Only a parameter that the tool declares is given by its name. What the model adds through `**kwargs`
+    could otherwise pass for `args`, or for a limit that the predicate has as a default.
+    """
+    declared = _named_parameters(checked.tool.function) if checked.tool.function else {}
     values = {key: each.default for key, each in declared.items() if each.default is not each.empty}
     values |= checked.arguments
-    offered = {"args": values, "arguments": values, **values, CONTEXT: context}
-    wanted = inspect.signature(rule).parameters
-    names = {key for key, each in wanted.items() if each.kind is not each.VAR_KEYWORD}
-    if len(names) < len(wanted):
-        names |= values.keys()
-    names -= getattr(rule, "keywords", {}).keys()  # The model must not replace a partial's limit.
-    return partial(rule, **{key: offered[key] for key in names if key in offered})
+    undeclared = (
+        values.keys() - checked.tool.schema["function"].get("parameters", {}).get("properties", {}).keys()
+    )
+    undeclared -= declared.keys()
+    offered = {"args": values, "arguments": values}
+    offered |= {key: value for key, value in values.items() if key not in undeclared} | {CONTEXT: context}
+    named = _named_parameters(rule).keys() - getattr(rule, "keywords", {}).keys()
+    if doubtful := (named & undeclared) - offered.keys():
+        raise TypeError(f"It names {min(doubtful)!r}, which the tool does not declare. Read it from `args`.")
+    bound = {key: offered[key] for key in named if key in offered}
+    parameters = inspect.signature(rule).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        taken = {*_named_parameters(rule), *getattr(rule, "keywords", ())}
+        bound |= {key: value for key, value in values.items() if key not in taken}
+    return partial(rule, **bound)
+
+
+def _named_parameters(function: Callable[..., Any]) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(function).parameters
+    return {
+        key: each
+        for key, each in parameters.items()
+        if each.kind not in (each.VAR_KEYWORD, each.VAR_POSITIONAL)
+    }
 
 
 def _shown(call: OpenCall, checked: Checked) -> Any:

@@ -13,8 +13,8 @@ from ..agent import Agent, check_agent
 from ..base.containers import read_context
 from ..base.effects import Do, Flow, is_async
 from ..base.messages import Message, read_messages
+from ..directory import Directory
 from ..errors import ResumeError, SwarmError, UnknownConversationError, UsageError, require
-from ..graph import agents_by_name
 from ..middleware import Event, Middleware, Observers, checked, process_wide
 from ..models.endpoints import Endpoints
 from ..schemas.steps import Step
@@ -22,10 +22,11 @@ from ..tools.output import type_named
 from ..tools.toolbox import toolbox
 from ..types import Response, Snapshot
 from .loop import converse
-from .response import response_of, snapshot_of
+from .response import response_of, shown_messages, snapshot_of
 from .run import Given, Run, Services, Unfinished
 from .start import proceed, read_decisions, read_options, start
 from .state import State
+from .tool_result import commit_other_writes
 
 if TYPE_CHECKING:
     from ..mcp import McpServers
@@ -136,7 +137,9 @@ class Client:
         """Not a generator itself, so that a streamed run refuses bad input at once."""
         check_agent(agent)
         options, history = read_options(named), cast(list[Message], read_messages(messages))
-        run.given = Given(read_context(context_variables), named.get("output_type"), checked(middleware))
+        run.given = Given(
+            agent, read_context(context_variables), named.get("output_type"), checked(middleware)
+        )
         if not isinstance(run_id, str | None):
             raise UsageError(f"run_id must be a str, not {type(run_id).__name__}.")
         if conversation_id is not None:
@@ -145,9 +148,7 @@ class Client:
                 self._required_store().journal(conversation_id),
             )
             toolbox(agent)  # Refuse bad tools before the message is stored.
-        return self._conduct(
-            run, partial(start, run, agent, history, options, run_id), [agent], may_be_new=True
-        )
+        return self._conduct(run, partial(start, run, agent, history, options, run_id), may_be_new=True)
 
     def _resume_flow(
         self,
@@ -156,43 +157,48 @@ class Client:
         context_variables: Any = None,
         output_type: Any = None,
         middleware: Any = None,
+        agent: Agent | None = None,
         **named: Any,
     ) -> Flow[Response]:
         if unknown := named.keys() - {"approve", "deny", "results"}:
             raise UsageError(
                 f"resume() has no option {min(unknown)!r}. It takes approve=, deny= and results=."
             )
-        decisions, roots = read_decisions(**named), []
+        decisions = read_decisions(**named)
         if not isinstance(paused, Response):
             run.conversation_id = paused
         elif isinstance(unfinished := paused.state, Unfinished):
             run.state, run.given, run.lock = unfinished.state, unfinished.given, unfinished.lock
-            run.conversation_id, roots = paused.conversation_id, [paused.agent]
+            run.conversation_id = paused.conversation_id
         else:
             raise ResumeError(
                 "Nothing is pending: the run has ended, or its response was saved and read back. "
                 "To resume in another process, use a store."
             )
         run.given = replace(run.given, context=run.given.context | read_context(context_variables))
+        if agent is not None:
+            check_agent(agent)
+            run.given.agent = agent
         if output_type is not None:
             run.given.output_type = output_type
         if middleware is not None:
             run.given.middleware = checked(middleware)
         if run.conversation_id is not None:
             run.journal = self._required_store().journal(run.conversation_id)
-        return self._conduct(run, partial(proceed, run, decisions), roots)
+        return self._conduct(run, partial(proceed, run, decisions))
 
     def _conduct(
-        self, run: Run, opening: Callable[[], Flow[None]], roots: list[Agent], may_be_new: bool = False
+        self, run: Run, opening: Callable[[], Flow[None]], may_be_new: bool = False
     ) -> Flow[Response]:
         """Hold the conversation, run the loop, and see that any failure carries the history so far."""
         try:
             if run.journal:
-                yield from self._read_back(run, roots, may_be_new)
+                yield from self._read_back(run, may_be_new)
             else:
                 run.hold()
             yield from opening()
             yield from converse(run, run.state.root)
+            yield from commit_other_writes(run)
             response = response_of(run)
             run.release()
             yield from run.released()
@@ -208,43 +214,33 @@ class Client:
             yield {"response": response}
         return response
 
-    def _read_back(self, run: Run, roots: list[Agent], may_be_new: bool) -> Flow[None]:
+    def _read_back(self, run: Run, may_be_new: bool) -> Flow[None]:
         assert run.journal
-        find = self._finder(roots)
+        run.directory = Directory(self.agents, run.given.agent)
         if not may_be_new:
             yield Do(partial(self.store.possible_id, run.conversation_id or ""), for_store=True)
         entries = yield Do(run.journal.open, uninterrupted=True, for_store=True)
         if not entries and not may_be_new:
             raise UnknownConversationError(f"There is no conversation {run.conversation_id!r} in the store.")
-        run.state = _with_agents(State(entries), find)
+        run.state = _with_agents(State(entries), run.directory)
 
-    def _load_flow(self, conversation_id: str, context_variables: Any) -> Flow[Response]:
+    def _load_flow(self, conversation_id: str, context_variables: Any, agent: Agent | None) -> Flow[Response]:
+        if agent is not None:
+            check_agent(agent)
         run, context = self._new_run(), read_context(context_variables)
         entries, run.steps = yield Do(partial(self._required_store().read, conversation_id), for_store=True)
-        run.state, run.conversation_id = _with_agents(State(entries), self._finder([])), conversation_id
-        run.given = Given(context, type_named(run.state.options.get("output_type")))
-        run.begin()
+        run.state, run.conversation_id = (
+            _with_agents(State(entries), Directory(self.agents, agent)),
+            conversation_id,
+        )
+        run.given = Given(agent, context, type_named(run.state.options.get("output_type")))
+        run.open_context()
         run.first_message, run.first_agent = 0, entries[0]["agent"]
-        return response_of(run)
+        return response_of(run, shown=list(shown_messages(entries, run.steps)))
 
     def _peek_flow(self, conversation_id: str) -> Flow[Snapshot]:
         entries, _ = yield Do(partial(self._required_store().read, conversation_id), for_store=True)
         return snapshot_of(State(entries))
-
-    def _finder(self, roots: list[Agent]) -> Callable[[str], Agent]:
-        # The caller's own agent comes first: apps that build agents per request register one set, too.
-        named = agents_by_name(self.agents)
-        named |= agents_by_name(root for root in roots if named.get(root.name) is not root)
-
-        def find(name: str) -> Agent:
-            if name not in named:
-                raise UsageError(
-                    f"The conversation is with agent {name!r}, which this client does not know "
-                    f"(it knows: {', '.join(named) or 'none'}). Add it to Swarm(agents=[...])."
-                )
-            return named[name]
-
-        return find
 
     def _required_store(self) -> Store:
         if self.store is None:
@@ -260,12 +256,12 @@ class Client:
                 yield Do(part.close, uninterrupted=True, for_store=True)
 
 
-def _with_agents(state: State, find: Callable[[str], Agent]) -> State:
+def _with_agents(state: State, directory: Directory) -> State:
     """Only the agents that are still active are looked up, so the others may be renamed or removed."""
     for dialogue in state.dialogues.values():
         if dialogue.is_root or dialogue.id in state.calls:
             for holder in filter(None, (dialogue.holder, dialogue.next_holder)):
-                holder.agent = find(holder.name)
+                holder.agent = None if holder.by_call else directory.find(holder.name, holder.unregistered)
     return state
 
 

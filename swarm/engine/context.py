@@ -1,32 +1,128 @@
-"""A run's context variables: its own copy, and what tools change in it."""
+"""A run's context variables: its own copy, what tools write to it, and how long each write holds.
 
-from collections.abc import Iterable
+A write holds until the caller passes another value at its path than it passed when the tool wrote.
+"""
 
-from ..base.containers import Change, changes, lay_over, private_copy
+import hashlib
+import os
+from collections.abc import Hashable, Iterator
+from typing import Any
+
+from ..base.containers import ABSENT, Difference, Path, differences, private_copy
 from ..base.text import Json
+from ..base.writes import BLOCKED, Write, lay_over, outline, value_at, write_of
+from ..errors import UsageError
+from . import entries
+
+TOO_DEEP = "A context variable is nested too deeply, or a list that a tool changed holds itself."
+
+Tokens = dict[int, tuple[Any, str]]
+"""A name for each of the caller's objects that a tool overwrote. It holds them, so that no id is reused."""
 
 
 class Context:
-    def __init__(self, given: Json, earlier: Iterable[Change] = ()) -> None:
-        self.live: Json = private_copy(given)
-        lay_over(self.live, earlier)
+    def __init__(self, given: Json, log: list[Write], tokens: Tokens) -> None:
+        """`log` has the conversation's writes so far."""
+        self._tokens, self._digests = tokens, dict[Hashable, str]()
         self._before: Json | None = None
+        self._lent = False
+        overs = (write.get("over") for write in log)
+        self._salt = next(filter(None, overs), "").partition(":")[0]
+        self.revision: entries.Context = {"kind": "context"}
+        """What the caller's values mean for the log."""
+        try:
+            self.given, self.live = private_copy(given), private_copy(given)
+            lay_over(self.live, self._holding(log), self.given)
+        except RecursionError:
+            raise UsageError(TOO_DEEP) from None
 
     def lend(self) -> Json:
         """For code that may write. Only now is a snapshot needed to find out what changes."""
         if self._before is None:
             self._before = private_copy(self.live)
-        return self.live
+        self._lent = True
+        return self.live  # type: ignore[no-any-return]
 
-    def take_changes(self, updates: Json, may_be_echo: bool) -> list[Change]:
-        """Apply a result's updates. Returns all that has changed since the last time."""
-        if updates:
-            self.lend().update(updates)
-        if self._before is None:
+    def take_changes(self, updates: Json, may_be_echo: bool) -> list[Difference]:
+        """Apply a result's updates. Returns what has changed since the last time."""
+        if not (updates or self._lent):
             return []
-        changed = list(changes(self._before, self.live))
-        lay_over(self._before, changed)
-        if not may_be_echo:
-            changed = [change for change in changed if change[0][0] not in updates]
-            changed += [((key,), private_copy(value)) for key, value in updates.items()]
-        return changed
+        was_lent = self._lent
+        self.lend().update(updates)
+        before, self._lent = self._before, False
+        assert before is not None
+        changes = list(differences(before, self.live)) if was_lent else []
+        if not (
+            may_be_echo and was_lent
+        ):  # The tool has not seen the context, so an equal value is its own too.
+            changes = [change for change in changes if change[0][0] not in updates]
+            changes += [((key,), ABSENT, value) for key, value in updates.items()]
+        for key in {path[0] for path, _, _ in changes}:
+            before.pop(key, None)
+            if key in self.live:
+                before[key] = private_copy(self.live[key])
+        return changes
+
+    def write_of(self, change: Difference) -> Write:
+        path, old, new = change
+        given = value_at(self.given, path)
+        write = write_of(path, old, new, ABSENT if old is ABSENT else given)
+        write["over"] = self._digest(write, given)
+        return write
+
+    def _holding(self, log: list[Write]) -> Iterator[Write]:
+        holds: dict[Path, bool] = {}
+        """For each value that a tool put there whole. Later writes inside it share its fate."""
+        for number, write in _in_force(log):
+            path = tuple(write["path"])
+            outer = next((holds[path[:end]] for end in range(1, len(path) + 1) if path[:end] in holds), None)
+            verdict = self._still_holds(number, write) if outer is None else outer
+            if "value" in write:
+                holds[path] = verdict
+            if verdict:
+                yield write
+            else:
+                self.revision.setdefault("lapsed", []).append(number)
+
+    def _still_holds(self, number: int, write: Write) -> bool:
+        given = value_at(self.given, write["path"])
+        if given is BLOCKED:
+            return False
+        if "over" in write:
+            return given is ABSENT or self._digest(write, given) == write["over"]
+        if write["path"][0] in self.given:  # Version 1 kept no digest, so the first value seen stands in.
+            self.revision.setdefault("over", []).append((number, self._digest(write, given)))
+        return True
+
+    def _digest(self, write: Write, given: Any) -> str | None:
+        if given is ABSENT or given is BLOCKED:
+            return None
+        # Nothing tells whether an object stands for the same thing as another did, so the caller's wins.
+        # In a list that a tool has only added to or rearranged, its type is enough.
+        in_list = "append" in write or "items" in write
+        key = in_list, *write["path"]
+        if key not in self._digests:
+            self._salt = self._salt or os.urandom(16).hex()
+            data = ascii((key, outline(given, _type_name if in_list else self._token)))
+            self._digests[key] = f"{self._salt}:{hashlib.sha256(f'{self._salt}{data}'.encode()).hexdigest()}"
+        return self._digests[key]
+
+    def _token(self, value: Any) -> str:
+        return self._tokens.setdefault(id(value), (value, os.urandom(16).hex()))[1]
+
+
+def _type_name(value: Any) -> str:
+    return type(value).__qualname__
+
+
+def _in_force(log: list[Write]) -> list[tuple[int, Write]]:
+    """Without those that have lapsed, or that a later one has replaced, even one that has lapsed since."""
+    replaced: set[Path] = set()
+    kept = []
+    for number in reversed(range(len(log))):
+        write, path = log[number], tuple(log[number]["path"])
+        if not write.get("lapsed") and not any(path[:end] in replaced for end in range(1, len(path) + 1)):
+            kept.append((number, write))
+        if "append" not in write:
+            replaced.add(path)
+    return kept[::-1]

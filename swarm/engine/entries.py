@@ -8,6 +8,7 @@ from concurrent.futures import Future
 from typing import Any, Literal, NotRequired, Protocol, TypedDict
 
 from ..base.messages import Message
+from ..base.writes import Write
 from ..schemas.steps import Step
 from ..types import Need, StopReason
 
@@ -39,6 +40,20 @@ class Start(TypedDict):
     messages: list[Message]
     options: Options
     context_keys: list[str]
+    unregistered: NotRequired[bool]
+    """The agent is the caller's own, and not the one of that name in `Swarm(agents=...)`."""
+    shown: NotRequired[dict[str, str]]
+    """By position, the text of each message that holds a secret, as a report shows it."""
+
+
+class Context(TypedDict):
+    """The context changes apart from any call. Writes go by their number in the conversation, from 0."""
+
+    kind: Literal["context"]
+    lapsed: NotRequired[list[int]]
+    over: NotRequired[list[tuple[int, str | None]]]
+    """For writes of version 1."""
+    writes: NotRequired[list[Write]]
 
 
 class Reply(TypedDict):
@@ -61,12 +76,14 @@ class Failure(TypedDict):
 
 
 class Hold(TypedDict):
-    """Calls await a decision."""
+    """Calls await a decision. One that was approved, and can no longer run, does so again."""
 
     kind: Literal["hold"]
     calls: dict[str, Need]
     arguments: dict[str, Any]
     """What the approver is shown."""
+    unfit: NotRequired[list[str]]
+    """Calls that fit no tool, and wait only because of `execute_tools=False`."""
 
 
 class Decide(TypedDict):
@@ -98,8 +115,11 @@ class Answer(TypedDict):
     message: Message
     failed: NotRequired[bool]
     agent: NotRequired[str]
+    unregistered: NotRequired[bool]
     final: NotRequired[str]
+    writes: NotRequired[list[Write]]
     changes: NotRequired[list[Any]]
+    """Version 1's writes: `[path, value]`, or `[path]` for a removal."""
 
 
 class Stop(TypedDict):
@@ -110,7 +130,7 @@ class Stop(TypedDict):
     reason: StopReason
 
 
-Entry = Start | Reply | Failure | Hold | Decide | Claim | Delegate | Answer | Stop
+Entry = Start | Context | Reply | Failure | Hold | Decide | Claim | Delegate | Answer | Stop
 
 
 class Journal(Protocol):

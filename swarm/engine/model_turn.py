@@ -1,15 +1,20 @@
 """A model's turn: asking until some model answers, and what its reply means for the dialogue."""
 
 import os
+from dataclasses import replace
 from typing import cast
 
 from ..base.effects import Flow, before_first_chunk
 from ..base.messages import Message
+from ..base.retreat import Retreat
+from ..base.secrets import Masker
+from ..base.set_aside import described, notes_for, with_cuts
 from ..base.text import Json, legal_name
 from ..errors import ArgumentError, UsageError
 from ..history import estimate_tokens
 from ..models import exchange
 from ..models.merging import Reply
+from ..models.refusals import refusal_of
 from ..models.request import Request
 from ..schemas.base_schemas import UsageInfo
 from ..schemas.steps import Step, Stopwatch, add_usage, reported_usage
@@ -28,6 +33,8 @@ def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
     attempt, reply = yield from _first_answer(run, dialogue, requests)
     entry = _entry(run, dialogue, attempt, reply)
     step = attempt.step(reply)
+    if notes := notes_for(dialogue.history, attempt.retreat.cuts, attempt.retreat.noted):
+        entry["message"]["set_aside"] = notes
     became_text = _judge_output(run, dialogue, entry)
     yield from run.commit(entry, step)
     if run.streams(dialogue) and (became_text or not attempt.shown):
@@ -38,14 +45,20 @@ def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
 class Attempt:
     """One request, on its way through the middleware to one model."""
 
-    def __init__(self, run: Run, dialogue: Dialogue, request: Request) -> None:
-        self.run, self.request, self.seam = run, request, run.seam(dialogue)
+    def __init__(self, run: Run, dialogue: Dialogue, request: Request, retreat: Retreat) -> None:
+        self.run, self.retreat, self.seam = run, retreat, run.seam(dialogue)
+        self.request = (
+            replace(request, history=with_cuts(request.history, retreat.cuts)) if retreat.cuts else request
+        )
         self.shown = False
         """Whether the consumer has seen any of it. After that, nothing is tried again."""
         self._watch = Stopwatch()
         self._usages: list[UsageInfo | None] = []
 
     def ask(self) -> Flow[Reply]:
+        self.run.masker.add_keys(self.request.endpoint.keys)
+        if self.request.settings:
+            self.run.masker.learn(self.request.settings)
         asking = self.seam.ask(self.request, self._send)
         return before_first_chunk(asking, self._note_shown) if self.request.stream else asking
 
@@ -55,12 +68,15 @@ class Attempt:
             return add_usage(self._usages)
         return self._usages[0] if self._usages else reported_usage(reply.usage if reply else None)
 
-    def step(self, reply: Reply | None, error: Exception | None = None) -> Step:
+    def step(self, reply: Reply | None, error: str | None = None) -> Step:
         sent, speaker = self.seam.sent, self.seam.agent.name
         self.run.settings.append(sent.settings)
         fields: Json = self.run.prompt_fields(sent.instructions, [tool.name for tool in sent.tools])
         if reply:
-            choice = {"message": reply.message, "finish_reason": reply.finish_reason}
+            choice = {
+                "message": _masked(reply.message, self.run.masker),
+                "finish_reason": reply.finish_reason,
+            }
             response = {"agent_name": speaker, "object": "chat.completion", "choices": choice}
             fields = fields | {"response": response}
         return Step(
@@ -69,7 +85,8 @@ class Attempt:
             model=sent.model,
             provider=sent.endpoint.provider.name,
             usage=self.usage(reply),
-            error=type(error).__name__ if error else None,
+            error=error,
+            set_aside=described(self.retreat.cuts) if self.retreat.cuts else None,
             **fields,
             **self._watch.read(),
         )
@@ -87,19 +104,53 @@ class Attempt:
 def _first_answer(run: Run, dialogue: Dialogue, requests: list[Request]) -> Flow[tuple[Attempt, Reply]]:
     outage: Exception | None = None
     for request in requests:
-        attempt = Attempt(run, dialogue, request)
-        try:
-            return attempt, (yield from attempt.ask())
-        except Exception as error:
-            yield from run.commit({"kind": "failure"}, attempt.step(None, error))
-            if outage and isinstance(error, UsageError):  # It lacks its key, say. The next may do.
-                outage.add_note(f"The fallback {request.model!r} could not be asked: {error}")
-            elif exchange.is_outage(error, attempt.seam.sent) and not attempt.shown:
-                outage = error
-            else:
-                raise
+        attempt, outcome = yield from _ask_one_model(run, dialogue, request)
+        if isinstance(outcome, Reply):
+            return attempt, outcome
+        if outage and isinstance(outcome, UsageError):  # It lacks its key, say. The next may do.
+            outage.add_note(f"The fallback {request.model!r} could not be asked: {outcome}")
+        elif exchange.is_outage(outcome, attempt.seam.sent) and not attempt.shown:
+            outage = outcome
+        else:
+            raise outcome
     assert outage
     raise outage
+
+
+def _ask_one_model(run: Run, dialogue: Dialogue, request: Request) -> Flow[tuple[Attempt, Reply | Exception]]:
+    """Again and again with less of the history, for as long as the provider refuses that."""
+    retreat, first_refusal = Retreat(dialogue.history, request.model), None
+    while True:
+        attempt = Attempt(run, dialogue, request, retreat)
+        try:
+            reply = yield from attempt.ask()
+        except Exception as error:
+            yield from run.commit({"kind": "failure"}, attempt.step(None, type(error).__name__))
+            if attempt.shown or not (refusal := refusal_of(error)):
+                return attempt, error
+            first_refusal = first_refusal or error
+            if not retreat.go_further(refusal):
+                return attempt, first_refusal
+            continue
+        said = attempt.shown or reply.message.get("content") or reply.message.get("tool_calls")
+        if reply.finish_reason != "content_filter" or said:
+            return attempt, reply
+        step = attempt.step(reply, "content_filter")
+        if not retreat.go_further("empty"):
+            retreat.cuts = retreat.noted  # They did not help.
+            return attempt, reply
+        yield from run.commit({"kind": "failure"}, step)
+
+
+def _masked(message: Json, masker: Masker) -> Json:
+    calls = [
+        call | {"function": call["function"] | {"arguments": masker.text(call["function"]["arguments"])}}
+        for call in message.get("tool_calls") or ()
+    ]
+    return {
+        "content": message.get("content") and masker.text(message["content"]),
+        "tool_calls": calls or None,
+    }
 
 
 def _entry(run: Run, dialogue: Dialogue, attempt: Attempt, reply: Reply) -> entries.Reply:

@@ -1,20 +1,22 @@
 """A state, as the caller is shown it."""
 
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from ..base.containers import private_copy
 from ..base.messages import Message, is_from_user, transcript
-from ..base.text import content_text, legal_name, well_formed
+from ..base.text import Json, content_text, legal_name, well_formed
 from ..errors import ArgumentError
-from ..schemas.steps import ManySteps, total_usage
+from ..schemas.steps import ManySteps, Step, total_usage
 from ..tools.tool import parse_arguments
 from ..types import PendingCall, Response, Snapshot
 from .run import Run, Unfinished
 from .state import Dialogue, OpenCall, State
 
 
-def response_of(run: Run, *, failed: bool = False) -> Response:
+def response_of(run: Run, *, failed: bool = False, shown: list[Any] | None = None) -> Response:
+    """`shown` stands for the history in the record."""
     root = run.state.root
     messages, agent, stop = root.history[run.first_message :], root.agent, root.stop
     if pending := _pending(root):
@@ -29,7 +31,7 @@ def response_of(run: Run, *, failed: bool = False) -> Response:
         context_variables=run.context.live,
         output=_typed_output(run),
         usage=usage,
-        record=_record(run, messages, usage.total_tokens),
+        record=_record(run, messages, shown, usage.total_tokens),
         pending=pending,
         stop_reason=stop,
         conversation_id=run.conversation_id,
@@ -43,29 +45,41 @@ def snapshot_of(state: State) -> Snapshot:
     return Snapshot(agent=root.holder.name, messages=root.history, pending=pending, stop_reason=stop)
 
 
-def _record(run: Run, messages: list[Message], tokens: int | None) -> ManySteps:
-    task, max_turns = _task(run.state), run.state.options.get("max_turns")
+def shown_messages(stored: list[Any], steps: list[Step]) -> Iterator[Json]:
+    """A conversation as its runs masked it. They knew secrets that a later reader does not."""
+    remaining = iter(steps)
+    for entry in stored:
+        if entry["kind"] == "start":
+            for at, message in enumerate(entry["messages"]):
+                yield message | {"content": entry.get("shown", {}).get(str(at), message.get("content"))}
+        elif entry["kind"] in ("reply", "failure", "result"):
+            step = next(remaining)
+            if step.parent_id is None and "message" in entry:
+                yield entry["message"] | (vars(step.message) if step.message else {"content": step.result})
+
+
+def _record(run: Run, messages: list[Message], shown: list[Any] | None, tokens: int | None) -> ManySteps:
+    task = _task(shown or run.state.root.history[: run.state.run_start])
+    max_turns = run.state.options.get("max_turns")
     asked = [{"role": "user", "content": task}] if run.first_message and task else []
     return ManySteps(
         agent_id=legal_name(run.first_agent),
         agent_name=run.first_agent,
-        task=task,
+        task=task and run.masker.text(task),
         max_loops=None if max_turns is None else max(0, int(max_turns)),
         run_id=run.state.run_ids[-1],
         steps=run.steps,
-        full_history=transcript([*asked, *messages]),
+        full_history=run.masker.text(transcript(shown or [*asked, *messages])),
         total_tokens=tokens,
         stopping_token=run.settings[-1].get("stop") if run.settings else None,
         dynamic_temperature_enabled=len({each.get("temperature") for each in run.settings}) > 1,
     )
 
 
-def _task(state: State) -> str | None:
+def _task(history: list[Any]) -> str | None:
     """The user message that the run answers."""
-    for position in reversed(range(state.run_start)):
-        if is_from_user(message := state.root.history[position]):
-            return well_formed(content_text(message.get("content")))
-    return None
+    asked = next(filter(is_from_user, reversed(history)), None)
+    return asked and well_formed(content_text(asked.get("content")))
 
 
 def _typed_output(run: Run) -> Any:

@@ -13,6 +13,7 @@ from ..agent import Agent, as_list
 from ..base.effects import Do, Flow
 from ..base.secrets import Masker
 from ..base.text import Json
+from ..directory import Directory
 from ..errors import BusyError, UsageError
 from ..history import Filtering
 from ..middleware import Event, Middleware, checked
@@ -20,7 +21,7 @@ from ..models.endpoints import Endpoints
 from ..schemas.steps import Step
 from ..tools.output import FINAL_ANSWER, Output, is_typed
 from ..tools.toolbox import Toolbox, toolbox
-from .context import Context
+from .context import Context, Tokens
 from .entries import Entry, Journal
 from .seam import Seam
 from .state import Dialogue, State
@@ -45,9 +46,11 @@ class Services:
 class Given:
     """What the caller passed that no entry can hold."""
 
+    agent: Agent | None = None
     context: Json = field(default_factory=dict)
     output_type: Any = None
     middleware: Sequence[Middleware] = ()
+    tokens: Tokens = field(default_factory=dict)
 
 
 @dataclass(slots=True)
@@ -67,13 +70,16 @@ class Unfinished:
 
 class Run:
     first_agent: str
+    context: Context
 
     def __init__(self, services: Services, stream: bool = False) -> None:
         self.services, self.stream = services, stream
         self.state, self.given, self.lock = State(), Given(), threading.Lock()
         self.journal: Journal | None = None
         self.conversation_id: str | None = None
-        self.context, self.masker = Context({}), Masker()
+        self.directory: Directory | None = None
+        """With a store, which knows agents only by name."""
+        self.masker = Masker()
         self.scratch: dict[Any, Any] = {}
         self.own_tools: dict[str | None, Toolbox] = {}
         self.steps: list[Step] = []
@@ -87,8 +93,15 @@ class Run:
         self._releasing: Future[None] | None = None
         self._prompts: dict[tuple[str, ...], Json] = {}
 
+    def open_context(self) -> None:
+        self.context = Context(self.given.context, self.state.writes, self.given.tokens)
+        self.masker.add_keys(self.services.endpoints.default.keys)
+        if self.context.live:
+            self.masker.learn(self.context.live)
+        if self.state.writes:  # A secret that a tool has removed or replaced may still turn up.
+            self.masker.learn(self.context.given)
+
     def begin(self) -> None:
-        self.context = Context(self.given.context, self.state.changes.values())
         self.first_message, self.first_agent = len(self.state.root.history), self.state.root.holder.name
 
     def hold(self) -> None:
@@ -140,9 +153,9 @@ class Run:
 
     def prompt_fields(self, instructions: str, tools: list[str]) -> Json:
         """Steps with an equal prompt share one copy of it."""
-        return self._prompts.setdefault(
-            (instructions, *tools), {"instructions": instructions, "tools": tools}
-        )
+        if (key := (instructions, *tools)) not in self._prompts:
+            self._prompts[key] = {"instructions": self.masker.text(instructions), "tools": tools}
+        return self._prompts[key]
 
     def output_of(self, dialogue: Dialogue) -> Output | None:
         asked = self.given.output_type if dialogue.is_root else None
@@ -159,7 +172,9 @@ class Run:
                 )
             tools[FINAL_ANSWER] = output.tool
         if agent.mcp_connections:
-            remote = yield from self.services.mcp().tools(as_list(agent.mcp_connections), set(tools))
+            connections = as_list(agent.mcp_connections)
+            self.masker.learn([[dict(each.env), dict(each.headers)] for each in connections])
+            remote = yield from self.services.mcp().tools(connections, set(tools))
             tools |= {tool.name: tool for tool in remote}
         self.own_tools[dialogue.id] = tools
         return (yield from self.seam(dialogue).tools(tools))

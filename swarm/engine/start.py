@@ -14,6 +14,7 @@ from ..schemas.base_schemas import new_id
 from ..tools.output import Output, is_typed, type_name, type_named
 from ..tools.results import text_and_images
 from . import entries
+from .approvals import check_approvals
 from .run import Run
 from .state import State
 from .tool_turn import abandon_calls
@@ -78,11 +79,14 @@ def start(
         yield from proceed(run, {})
         run.first_message = state.run_start  # The same response as if it had not been interrupted.
         return
+    decisions: Decisions = {}
     if state.run_ids:  # A stored conversation goes on.
         decisions, messages = _settled_by_messages(state, messages)
         if not messages and state.root.stop is None:
             yield from proceed(run, decisions)
             return
+    run.open_context()
+    if state.run_ids:
         yield from _close_last_run(run, decisions)
         agent = state.root.agent
     entry: entries.Start = {
@@ -93,6 +97,14 @@ def start(
         "options": options,
         "context_keys": [key for key in run.given.context if isinstance(key, str)],
     }
+    if run.directory:
+        if run.directory.has_namesake(agent):
+            entry["unregistered"] = True
+        texts = (content_text(message.get("content")) for message in messages)
+        if shown := {
+            str(at): masked for at, text in enumerate(texts) if (masked := run.masker.text(text)) != text
+        }:
+            entry["shown"] = shown
     yield from run.commit(entry, agent=agent)
     yield from _begin(run)
 
@@ -104,6 +116,8 @@ def proceed(run: Run, decisions: Decisions) -> Flow[None]:
         run.given.output_type = type_named(state.options["output_type"])
     if state.root.stop is None:
         _check_given(run)
+    run.open_context()
+    yield from check_approvals(run, state.root, {key for key in decisions if "text" not in decisions[key]})
     if decisions:
         yield from run.commit({"kind": "decide", "calls": decisions})
     yield from _begin(run)
@@ -112,6 +126,8 @@ def proceed(run: Run, decisions: Decisions) -> Flow[None]:
 
 
 def _begin(run: Run) -> Flow[None]:
+    if len(run.context.revision) > 1:
+        yield from run.commit(run.context.revision)
     run.begin()
     yield from run.seam(run.state.root).tell(Event("start"))
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
-from typing import Any
 
 from ..agent import Agent
 from ..base.messages import Message
 from ..base.text import Json, clip, is_handoff_text
+from ..base.writes import Write
 from ..errors import StoreError
 from ..types import Need, StopReason
 from . import entries
@@ -30,6 +30,9 @@ class Holder:
 
     name: str
     agent: Agent | None
+    unregistered: bool = False
+    by_call: bool = False
+    """It is the delegate of a tool, and is found through that."""
 
 
 @dataclass(slots=True, eq=False)
@@ -44,6 +47,7 @@ class OpenCall:
     shown: Json | None = None
     """Its arguments once checked and coerced."""
     decision: entries.Decision | None = None
+    unfit: bool = False
     claimed: bool = False
     answer: Message | None = None
     failed: bool = False
@@ -52,6 +56,10 @@ class OpenCall:
     @property
     def waits(self) -> bool:
         return self.needs is not None and self.decision is None and self.answer is None
+
+    @property
+    def approved(self) -> bool:
+        return self.decision is not None and "text" not in self.decision
 
     def message(self, text: str) -> Message:
         return {"role": "tool", "tool_call_id": self.tool_call_id, "tool_name": self.name, "content": text}
@@ -111,8 +119,7 @@ class State:
         self.dialogues: dict[str | None, Dialogue] = {}
         self.calls: dict[str, tuple[Dialogue, OpenCall]] = {}
         self.decided: set[str] = set()
-        self.changes: dict[tuple[Any, ...], Any] = {}
-        """What tools did to the context, in order."""
+        self.writes: list[Write] = []
         self.options: entries.Options = {}
         self.run_ids: list[str] = []
         self.context_keys: list[str] = []
@@ -134,7 +141,9 @@ class State:
             case "hold":
                 for key, needs in entry["calls"].items():
                     call = self.calls[key][1]
-                    call.needs, call.shown = needs, entry["arguments"].get(key)
+                    call.needs, call.shown = needs, entry["arguments"].get(key, call.shown)
+                    call.decision, call.unfit = None, key in entry.get("unfit", ())
+                    self.decided.discard(key)
             case "decide":
                 for key, decision in entry["calls"].items():
                     self.calls[key][1].decision = decision
@@ -142,8 +151,12 @@ class State:
             case "delegate":
                 outer, call = self.calls[entry["call"]]
                 task: Message = {"role": "user", "content": entry["task"]}
-                call.delegate = Dialogue(Holder(entry["agent"], agent), [task], call.id, outer.depth + 1)
+                call.delegate = Dialogue(
+                    Holder(entry["agent"], agent, by_call=True), [task], call.id, outer.depth + 1
+                )
                 self.dialogues[call.id] = call.delegate
+            case "context":
+                self._revise(entry)
             case "stop":
                 self.dialogues[entry["thread"]].stop = entry["reason"]
             case "failure":
@@ -156,12 +169,19 @@ class State:
 
     def _start(self, entry: entries.Start, agent: Agent | None) -> None:
         self.root.history += entry["messages"]
-        self.root = Dialogue(Holder(entry["agent"], agent), self.root.history)
+        self.root = Dialogue(Holder(entry["agent"], agent, "unregistered" in entry), self.root.history)
         self.dialogues, self.calls = {None: self.root}, {}
         self.options = entry["options"]
         self.run_ids.append(entry["run_id"])
         self.context_keys = entry["context_keys"]
         self.run_start, self.turns, self.tokens = len(self.root.history), 0, 0
+
+    def _revise(self, entry: entries.Context) -> None:
+        for number in entry.get("lapsed", ()):
+            self.writes[number] = {**self.writes[number], "lapsed": True}
+        for number, digest in entry.get("over", ()):
+            self.writes[number] = {**self.writes[number], "over": digest}
+        self.writes += entry.get("writes", ())
 
     def _reply(self, entry: entries.Reply) -> None:
         dialogue, message = self.dialogues[entry["thread"]], entry["message"]
@@ -186,11 +206,13 @@ class State:
         dialogue.history.append(entry["message"])
         dialogue.unanswered -= 1
         dialogue.final = entry.get("final", dialogue.final)
-        for change in entry.get("changes", ()):
-            self.changes.pop(tuple(change[0]), None)
-            self.changes[tuple(change[0])] = change
+        self.writes += entry.get("writes", ())
+        for path, *value in entry.get("changes", ()):
+            self.writes.append({"path": path, "value": value[0]} if value else {"path": path})
+            if path[0] not in self.context_keys:
+                self.writes[-1]["over"] = None
         if "agent" in entry:
-            _hand_off(dialogue, call, Holder(entry["agent"], agent))
+            _hand_off(dialogue, call, Holder(entry["agent"], agent, "unregistered" in entry))
         if not dialogue.unanswered:
             _settle(dialogue)
 

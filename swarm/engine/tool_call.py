@@ -1,4 +1,4 @@
-"""One tool call: checking it, running it, and committing what came of it."""
+"""One tool call: checking it and running it."""
 
 import asyncio
 import inspect
@@ -7,17 +7,15 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
-from ..base.containers import Change, for_record, survives_json
 from ..base.effects import END, Do, Flow, Pull
 from ..base.text import Json, clip, content_text, handoff_text, well_formed
-from ..errors import ArgumentError, OutputError, StoreError, ToolError, logger
+from ..errors import ArgumentError, ToolError, logger
 from ..middleware import ToolCall
-from ..schemas.steps import Step, Stopwatch
+from ..schemas.steps import Stopwatch
 from ..tools.results import as_result, text_and_images
 from ..tools.tool import CONTEXT, Tool, parse_arguments
 from ..tools.toolbox import Toolbox
 from ..types import Result
-from . import entries
 from .run import Run
 from .seam import MiddlewareError
 from .state import Dialogue, OpenCall
@@ -139,6 +137,7 @@ def _delegate(run: Run, outer: Dialogue, call: OpenCall, asked: ToolCall, conver
             {"kind": "delegate", "call": call.id, "agent": agent.name, "task": task}, None, agent
         )
     inner = run.state.dialogues[call.id]
+    inner.holder.agent = inner.holder.agent or asked.tool.delegate
     yield from converse(run, inner)
     if inner.stop is None:
         raise Paused
@@ -168,75 +167,3 @@ def failure(name: str, error: Exception, tool: Tool | None = None, reraise: bool
         text = f"Error: {name} timed out after {tool.timeout:g} seconds.{unsure}"
     cause = error.cause if isinstance(error, Unanswered) else type(error).__name__
     return Outcome(text, cause, raised=error if reraise else None)
-
-
-def answer_call(run: Run, dialogue: Dialogue, call: OpenCall, outcome: Outcome) -> Flow[None]:
-    speaker = dialogue.agent.name
-    yield from commit_outcome(run, dialogue, call, outcome)
-    if outcome.raised:
-        raise outcome.raised
-    if run.streams(dialogue):
-        event = {
-            "event": "tool_result",
-            "agent": speaker,
-            "name": call.name,
-            "tool_call_id": call.tool_call_id,
-        }
-        yield event | {"result": outcome.text, "error": outcome.error}
-
-
-def commit_outcome(run: Run, dialogue: Dialogue, call: OpenCall, outcome: Outcome) -> Flow[None]:
-    result = outcome.result
-    entry: entries.Answer = {"kind": "result", "call": call.id, "message": call.message(outcome.text)}
-    if outcome.images:
-        entry["message"]["images"] = outcome.images
-    if outcome.error:
-        entry["failed"] = True
-    changes = run.context.take_changes(result.context_variables if result else {}, outcome.saw_context)
-    if changes:
-        entry["changes"] = _storable(call, changes, outcome) if run.journal else changes
-    target = result.agent if result else None
-    if target:
-        entry["agent"] = target.name
-    if result and result.final:
-        _make_final(run, dialogue, entry, outcome)
-    step = Step(
-        step_id=call.id,
-        kind="tool",
-        agent=dialogue.agent.name,
-        parent_id=dialogue.id,
-        tool=call.name,
-        tool_call_id=well_formed(call.tool_call_id),
-        arguments=call.arguments,
-        result=outcome.text,
-        error=outcome.error,
-        handoff=entry.get("agent"),
-        reason=outcome.reason,
-        context_change=for_record(changes) if changes else None,
-        **(outcome.timing or Stopwatch().read()),
-    )
-    yield from run.commit(entry, step, target)
-
-
-def _storable(call: OpenCall, changes: list[Change], outcome: Outcome) -> list[Change]:
-    """The tool has run, so its result is kept even when a value that it wrote cannot be."""
-    kept = []
-    for path, *value in changes:
-        if all(type(key) is str for key in path) and survives_json(value):
-            kept.append((path, *value))
-        else:
-            outcome.raised = StoreError(
-                f"Tool {call.name} wrote context variable {'.'.join(map(str, path))!r}, which would not "
-                "come back the same from the store, so it was not saved. Use str, int, float, bool, None, "
-                "lists, and dicts with str keys."
-            )
-    return kept
-
-
-def _make_final(run: Run, dialogue: Dialogue, entry: entries.Answer, outcome: Outcome) -> None:
-    output = run.output_of(dialogue)
-    try:
-        entry["final"] = output.shape.dump(output.from_text(outcome.text)) if output else outcome.text
-    except ArgumentError as error:
-        name = entry["message"]["tool_name"]
-        outcome.raised = OutputError(f"The final result of {name} does not fit output_type. {error}")

@@ -7,7 +7,8 @@ from ..tools.toolbox import Toolbox
 from .approvals import Plan, hold
 from .run import Run
 from .state import Dialogue, OpenCall
-from .tool_call import Checked, Converse, Outcome, Paused, answer_call, check, commit_outcome, execute
+from .tool_call import Checked, Converse, Outcome, Paused, check, execute
+from .tool_result import answer_call, commit_outcome
 
 MAX_CONCURRENT_TOOLS = 16
 
@@ -17,7 +18,7 @@ def answer_calls(run: Run, dialogue: Dialogue, tools: Toolbox, converse: Convers
     plan: Plan = {call: _plan(dialogue, call, tools) for call in dialogue.open_calls()}
     if (yield from hold(run, dialogue, plan)):
         for call, planned in plan.items():  # Refusing a bad call runs nothing, so it need not wait.
-            if isinstance(planned, Outcome) and not call.needs:
+            if isinstance(planned, Outcome) and not (call.needs or call.delegate):
                 yield from answer_call(run, dialogue, call, planned)
         return
     for position, batch in enumerate(_batches(plan)):

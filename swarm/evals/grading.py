@@ -11,8 +11,8 @@ from typing import Any
 from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
-from ..base.containers import for_record
 from ..base.messages import is_from_user
+from ..base.showing import for_record
 from ..base.text import Json, clip, content_text
 from ..errors import ArgumentError, UsageError
 from ..tools.output import FINAL_ANSWER

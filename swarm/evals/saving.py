@@ -10,11 +10,15 @@ from typing import Any
 import yaml
 
 from ..agent import Agent
-from ..base.containers import SECRET_NAME, SECRET_TEXT, survives_json
+from ..base.containers import survives_json
 from ..base.messages import is_from_user, read_messages
 from ..base.text import Json, content_text, is_handoff_text
 from ..errors import UsageError
 
+SECRET_NAME = re.compile(
+    r"passw|secret|credential|authorization|cookie|(token|(api|access|private).?key)$", re.I
+)
+SECRET_TEXT = r"(?<=://)[^/\s:@]*:[^/\s@]+(?=@)|\bsk-[\w-]{16,}"
 HIDDEN = "<hidden>"
 _MESSAGE_KEYS = ("role", "content", "name", "sender", "tool_calls", "tool_call_id")
 _NOT_RUN = re.compile(r"Error: .*(was not run\.|has no tool named)")

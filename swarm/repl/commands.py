@@ -7,7 +7,7 @@ from pathlib import Path
 from rich.table import Table
 
 from ..agent import Agent, as_list
-from ..base.containers import for_record
+from ..base.showing import for_record
 from ..base.text import clip
 from ..errors import UsageError
 from ..graph import reachable

@@ -98,9 +98,8 @@ class Session:
         """Read the stored conversation, if there is one. Another process may have added to it."""
         if self.conversation_id is None:
             return None
-        self.client.agents = self.client.agents or [self.first_agent]
         with suppress(UnknownConversationError):
-            stored = self.client.load(self.conversation_id, self._given)
+            stored = self.client.load(self.conversation_id, self._given, agent=self.first_agent)
             self.agent, self.messages, self.context = stored.agent, stored.messages, stored.context_variables
             return stored
         return None
@@ -121,7 +120,10 @@ class Session:
         # A store has the history and what tools changed. It must not be given those as the caller's own.
         context = self.context if self.conversation_id is None else self._given
         messages = self.messages[before if stored else 0 :]
-        run = partial(self.client.run, self.agent, messages, context, conversation_id=self.conversation_id)
+        agent = (
+            self.agent if self.conversation_id is None else self.first_agent
+        )  # Names are looked up from it.
+        run = partial(self.client.run, agent, messages, context, conversation_id=self.conversation_id)
         printer = Printer(self.screen)
         try:
             self.screen.spin()

@@ -55,6 +55,8 @@ def _facts(row: Row) -> Iterator[tuple[str, Text]]:
         )
     if step.kind == "model":
         yield "offered", _text(", ".join(map(str, step.tools or ["no tools"])))
+    for cut in step.set_aside or ():
+        yield "set aside", _text(cut, "yellow")
     if step.text:
         yield "said", _text(step.text, "bold")
     for name, arguments in step.calls:

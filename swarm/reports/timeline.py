@@ -11,6 +11,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from ..base.secrets import Masker
 from ..base.text import Json, content_text, handoff_text
 from ..core import snapshot
 from ..errors import UsageError
@@ -59,7 +60,7 @@ class Row:
     @property
     def changes(self) -> list[tuple[str, str]]:
         changed = self.step.context_change or {}
-        return [(name, _json(value)) for name, value in changed.items()]
+        return [(name, json.dumps(value, ensure_ascii=False)) for name, value in changed.items()]
 
     @property
     def tokens(self) -> str:
@@ -111,13 +112,14 @@ class Timeline:
     @classmethod
     def of_conversation(cls, conversation_id: str, entries: list[Json], steps: list[Step]) -> Timeline:
         """From what `Store.read` gives. It needs none of the agents."""
-        standing, remaining = snapshot(entries), iter(steps)
+        standing, remaining, masker = snapshot(entries), iter(steps), Masker()
+        masker.data([message.get("tool_calls") for message in standing.messages])  # To learn what they name.
         parts: list[Message | Step] = []
         for entry in entries:
             if entry["kind"] in _ENTRIES_WITH_A_STEP:
                 parts.append(next(remaining))
             elif entry["kind"] == "start":
-                parts += [message for message in map(_given, entry["messages"]) if message.text]
+                parts += _given(entry, masker)
             elif entry["kind"] == "stop" and entry["thread"] is None:
                 parts.append(
                     Message(
@@ -125,7 +127,11 @@ class Timeline:
                         f"Stopped by {'the caller' if entry['reason'] == 'stopped' else entry['reason']}.",
                     )
                 )
-        waiting = [f"Awaits {call.needs}: {call.name}({_json(call.arguments)})" for call in standing.pending]
+        calls = (call for step in steps if step.message for call in step.message.tool_calls or ())
+        arguments = {call["id"]: call["function"]["arguments"] for call in calls}  # A step hides secrets.
+        waiting = [
+            f"Awaits {call.needs}: {call.name}({arguments[call.tool_call_id]})" for call in standing.pending
+        ]
         if standing.stop_reason in (None, "pending"):
             parts.append(Message("status", "\n".join(waiting) or "Still running, or interrupted."))
         return cls._of(f"Conversation {conversation_id}", parts)
@@ -205,12 +211,10 @@ def _checked(steps: list[Any]) -> list[Step]:
     return checked
 
 
-def _json(value: Any) -> str:
-    return json.dumps(value, ensure_ascii=False)
-
-
-def _given(message: Json) -> Message:
-    return Message(str(message.get("sender") or message["role"]), content_text(message.get("content")))
+def _given(start: Json, masker: Masker) -> Iterator[Message]:
+    for position, message in enumerate(start["messages"]):
+        if text := start.get("shown", {}).get(str(position)) or content_text(message.get("content")):
+            yield Message(str(message.get("sender") or message["role"]), masker.text(text))
 
 
 def _callers_first(parts: list[Message | Step], steps: list[Step]) -> Iterator[tuple[Message | Step, int]]:

@@ -35,6 +35,8 @@ class Step(Schema):
     tools: SkipValidation[list[str] | None] = None
     response: AgentChatCompletionResponse | None = None
     usage: UsageInfo | None = None
+    set_aside: list[str] | None = None
+    """What of the history was not sent as it is, since a provider had refused it."""
 
     tool: str | None = None
     tool_call_id: str | None = None

@@ -74,7 +74,7 @@ class Server(Starlette):
         self._max_body_bytes, self._runs = max_body_bytes, Runs(max_runs)
         self._card = ModelCard(id=agent.name).model_dump()
         self._prefix = f"{legal_name(agent.name)}/"  # Swarms that share a store stay apart.
-        self._speakers = speakers.kept_by(self._client)
+        self._speakers = speakers.Speakers(self._client, agent)
         routes = [
             Route("/health", _health),
             Route("/v1/models", self._models),
@@ -105,10 +105,9 @@ class Server(Starlette):
         request, owner = await self._admit(request)
         asked = await bodies.read(request, bodies.ChatRequest)
         self._check_model(asked.model)
-        messages, agent, chat = asked.visible_messages(), self._agent, [self._prefix, owner]
+        messages, chat = asked.visible_messages(), [self._prefix, owner]
         stored_id = asked.conversation_id and self._stored_id(owner, asked.conversation_id)
-        if digests := speakers.reply_digests(chat, messages):
-            agent = await self._speakers.find(digests) or agent
+        agent = await self._speakers.find(speakers.reply_digests(chat, messages))
         context = await self._context_of(owner, request)
         run = partial(self._client.run, agent, messages, context, conversation_id=stored_id, **self._options)
         reply = Answer(self._client, run, bool(asked.stream))
@@ -123,8 +122,8 @@ class Server(Starlette):
     async def _conversation(self, request: Request) -> Response:
         _, owner = await self._admit(request)
         name = request.path_params["name"]
-        stored = await self._client.load(self._stored_id(owner, name))
-        standing = {"conversation_id": name, "agent": stored.agent.name, "stop_reason": stored.stop_reason}
+        stored = await self._client.peek(self._stored_id(owner, name))
+        standing = {"conversation_id": name, "agent": stored.agent, "stop_reason": stored.stop_reason}
         return json_response(standing | {"messages": list(visible(stored.messages))})
 
     async def _pending(self, request: Request) -> Response:
@@ -137,8 +136,8 @@ class Server(Starlette):
         page = []
         for stored_id in ids[:PAGE]:
             try:
-                page.append(self._for_approver(await self._client.load(stored_id)))
-            except (UsageError, UnknownConversationError) as error:  # It must not hide the others.
+                page.append(self._for_approver(stored_id, await self._client.peek(stored_id)))
+            except UnknownConversationError as error:  # It was deleted since it was listed.
                 logger.warning("Left %r out of the pending list: %s", stored_id, error)
         return json_response({"object": "list", "data": page, "has_more": len(ids) > PAGE})
 
@@ -148,12 +147,15 @@ class Server(Starlette):
         given = await bodies.read(request, bodies.Decisions)
         resume = partial(
             self._client.resume,
-            self._stored_id(given.owner, given.conversation_id),
+            stored_id := self._stored_id(given.owner, given.conversation_id),
+            agent=self._agent,
             context_variables=await self._context_of(given.owner, request),
             **given.model_dump(include={"approve", "deny", "results"}),
         )
         try:  # The run is the owner's, so it goes on if the approver hangs up.
-            return json_response(self._for_approver(await asyncio.shield(self._runs.start(resume))))
+            return json_response(
+                self._for_approver(stored_id, await asyncio.shield(self._runs.start(resume)))
+            )
         except Exception as error:
             if type(error) is ResumeError:  # It says what is wrong with the decision, and names no more.
                 raise Refusal(400, "invalid_decision", str(error)) from None
@@ -187,9 +189,9 @@ class Server(Starlette):
             raise UnknownConversationError(name)
         return f"{self._prefix}{owner}/{name}"
 
-    def _for_approver(self, stored: types.Response) -> Json:
+    def _for_approver(self, stored_id: str, stored: types.Response | types.Snapshot) -> Json:
         """The calls, and none of what was said."""
-        owner, _, name = (stored.conversation_id or "").removeprefix(self._prefix).rpartition("/")
+        owner, _, name = stored_id.removeprefix(self._prefix).rpartition("/")
         calls = [call.model_dump(exclude={"tool_call_id"}) for call in stored.pending]
         return {"owner": owner, "conversation_id": name, "stop_reason": stored.stop_reason, "pending": calls}
 

@@ -9,6 +9,7 @@ from starlette.responses import Response
 
 from .. import errors
 from ..base.text import Json, json_bytes
+from ..models.refusals import refusal_of
 
 logger = logging.getLogger("swarm.server")
 
@@ -30,7 +31,11 @@ class Refusal(HTTPException):
 
 INTERNAL = (500, "internal_error", "The server could not answer. Its log has the cause.")
 _UPSTREAM = (502, "model_error", "The model could not answer. The server's log has the cause.")
-_TOO_LONG = (400, "context_length_exceeded", "The conversation is too long for the model.")
+_REFUSED = {
+    "size": (400, "context_length_exceeded", "The message is too long for the model."),
+    "content": (400, "content_filter", "The model's provider refused the message for its content."),
+    "media": (400, "invalid_attachment", "The model cannot take an attachment of the message."),
+}
 _KNOWN: dict[type[Exception], tuple[int, str, str]] = {
     errors.UnknownConversationError: (404, "conversation_not_found", "There is no such conversation."),
     errors.BusyError: (409, "conversation_busy", "The conversation is being answered. Try again afterwards."),
@@ -49,8 +54,8 @@ def refusal_for(error: BaseException) -> Refusal:
         refusal = Refusal(error.status_code, HTTPStatus(error.status_code).name.lower(), error.detail)
         refusal.headers = error.headers
         return refusal
-    if getattr(error, "code", None) == "context_length_exceeded":
-        return Refusal(*_TOO_LONG)
+    if refused := _REFUSED.get(refusal_of(error) or ""):
+        return Refusal(*refused)
     refusal = Refusal(*next((_KNOWN[kind] for kind in type(error).__mro__ if kind in _KNOWN), INTERNAL))
     if refusal.status_code >= 500:
         logger.error("A request failed.", exc_info=error)

@@ -7,11 +7,14 @@ never gave to this owner has no note, and starts at the first agent.
 
 import hashlib
 from collections import OrderedDict
-from typing import Protocol
 
 from ..agent import Agent
+from ..base.effects import called
 from ..base.text import Json, content_text, json_bytes
 from ..core import AsyncSwarm
+from ..directory import Directory
+from ..errors import StoreError, UsageError
+from .refusals import logger
 
 WINDOW = 6
 """Messages in a digest. More would fail the UIs that trim their history; fewer would mix chats up."""
@@ -32,30 +35,49 @@ def reply_digests(chat: list[str], messages: list[Json]) -> list[str]:
     return [digest(chat, messages[:end]) for end in reversed(ends[-REPLIES_TRIED:])]
 
 
-class Speakers(Protocol):
-    async def note(self, digest: str, agent: Agent) -> None: ...
+class Speakers:
+    """The notes are in the client's store if it has one. They then outlast a restart, and all processes share them."""
 
-    async def find(self, digests: list[str]) -> Agent | None:
-        """The agent of the first digest that has a note."""
+    def __init__(self, client: AsyncSwarm, first: Agent) -> None:
+        self._in_memory: OrderedDict[str, Agent] = OrderedDict()
+        self._first, self._table = first, None
+        if client.store is not None:
+            from .speaker_table import SpeakerTable
 
-
-class MemorySpeakers:
-    def __init__(self) -> None:
-        self._notes: OrderedDict[str, Agent] = OrderedDict()
+            self._table, self._directory = SpeakerTable(client.store), Directory(client.agents, first)
 
     async def note(self, digest: str, agent: Agent) -> None:
-        self._notes[digest] = agent
-        self._notes.move_to_end(digest)
-        if len(self._notes) > MAX_IN_MEMORY:
-            self._notes.popitem(last=False)
+        if self._table is None:
+            self._in_memory[digest] = agent
+            self._in_memory.move_to_end(digest)
+            if len(self._in_memory) > MAX_IN_MEMORY:
+                self._in_memory.popitem(last=False)
+            return
+        try:  # The tools have run, so the caller must get the reply whatever happens here.
+            await called(self._table.write, digest, self._certain(agent).name)
+        except StoreError:
+            logger.exception("Could not note that %s has the chat.", agent.name)
 
-    async def find(self, digests: list[str]) -> Agent | None:
-        return next((self._notes[each] for each in digests if each in self._notes), None)
+    async def find(self, digests: list[str]) -> Agent:
+        """The agent of the first digest that has a note."""
+        if self._table is None:
+            return next((self._in_memory[each] for each in digests if each in self._in_memory), self._first)
+        try:
+            name = await called(self._table.read, digests) if digests else None
+            return self._first if name is None else self._directory.find(name)
+        except UsageError as error:
+            logger.warning("A chat starts again at the first agent. %s", error)
+            return self._first
 
-
-def kept_by(client: AsyncSwarm) -> Speakers:
-    if client.store is None:
-        return MemorySpeakers()
-    from .stored_speakers import StoredSpeakers
-
-    return StoredSpeakers(client.store, client.agents)
+    def _certain(self, agent: Agent) -> Agent:
+        """Under a name that leads to another agent, the chat would get that one's tools."""
+        try:
+            self._directory.check_handoff(agent)
+        except UsageError:
+            logger.warning(
+                "A chat will start again at the first agent, as the name %r does not lead back to the one that "
+                "has it. Give that agent a name of its own, and add it to AsyncSwarm(agents=[...]).",
+                agent.name,
+            )
+            return self._first
+        return agent

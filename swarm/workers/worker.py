@@ -22,7 +22,6 @@ from ..agent import Agent
 from ..base.text import Json
 from ..core import AsyncSwarm, decided_ids
 from ..errors import AlreadyDecidedError, BusyError, SwarmError, UsageError, logger
-from ..graph import agents_by_name
 from ..schemas.base_schemas import new_id
 from ..store.databases import UnavailableError
 from ..store.format import encode
@@ -67,7 +66,7 @@ class Worker:
             raise UsageError('A worker needs a client such as AsyncSwarm(store="sqlite:///swarm.db").')
         if concurrency < 1 or (per_minute is not None and per_minute < 1):
             raise UsageError("concurrency and per_minute must be at least 1.")
-        client.agents = list(agents_by_name([*client.agents, agent]).values())
+        client.agents = [*client.agents, agent]
         self.id = new_id()  # Never reused: DBOS reruns what it finds under its own id, alive or not.
         self._agent, self._client, self._store, self._context = agent, client, client.store, context
         self._queue, self._concurrency, self._per_minute = queue, concurrency, per_minute

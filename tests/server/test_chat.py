@@ -179,3 +179,13 @@ def test_a_crash_in_the_apps_code_shows_no_internals(serve, where):
     )
     response = serve(app).post(CHAT, chat())
     assert refused(response) == (500, "internal_error") and "private" not in response.text
+
+
+@pytest.mark.parametrize("stored", [False, True])
+def test_a_refused_message_does_not_end_the_chat(serve, server, store, stream, stored):
+    refusal = Status(400, "The prompt was filtered by the content management policy.")
+    server.default = lambda request: refusal if "FORBIDDEN" in str(request) else "Fine."
+    web = serve(Server(desk(), AsyncSwarm(store=store)))
+    named = {"conversation_id": "c1"} if stored else {}
+    assert refused(web.post(CHAT, chat("FORBIDDEN", stream=stream, **named))) == (400, "content_filter")
+    assert web.ask([user("FORBIDDEN"), user("Sorry.")][stored:], stream=stream, **named) == "Fine."

@@ -184,10 +184,12 @@ def test_the_pending_list_comes_in_pages_oldest_first(start, server, monkeypatch
     assert refused(web.get("/v1/pending?offset=-1", "manager")) == (400, "invalid_request")
 
 
-def test_a_conversation_whose_agent_was_removed_does_not_break_the_list(start, server, caplog):
+def test_a_waiting_call_is_listed_even_if_its_agent_was_removed(start, server):
     pause(start(), server)
-    assert start(agent=Agent(name="Triage")).get("/v1/pending", "manager").json()["data"] == []
-    assert "Triage/alice/c1" in caplog.text
+    web = start(agent=Agent(name="Triage"))
+    [listed] = web.get("/v1/pending", "manager").json()["data"]
+    assert (listed["conversation_id"], listed["pending"][0]["agent"]) == ("c1", "Refunds")
+    assert web.get("/v1/conversations/c1", "alice").json()["stop_reason"] == "pending"
 
 
 def test_an_id_needs_a_store_and_only_new_messages(start, serve):

@@ -3,7 +3,7 @@
 import pytest
 
 from swarm import Agent, AsyncSwarm
-from swarm.server import Server, speakers, stored_speakers
+from swarm.server import Server, speaker_table, speakers
 from swarm.testing import call
 from tests.server.serving import assistant, desk, instructions, key_is_owner, user
 
@@ -75,7 +75,23 @@ def test_old_notes_leave_memory(serve, hand_off, monkeypatch):
 
 def test_old_notes_leave_the_store(serve, hand_off, store, monkeypatch):
     web = hand_off(serve(Server(desk(), AsyncSwarm(store=store))))
-    monkeypatch.setattr(stored_speakers, "KEPT_SECONDS", 0)
-    monkeypatch.setattr(stored_speakers, "SWEEP_SECONDS", 0)
+    monkeypatch.setattr(speaker_table, "KEPT_SECONDS", 0)
+    monkeypatch.setattr(speaker_table, "SWEEP_SECONDS", 0)
     web.ask("Another chat")
     assert web.ask(CHAT) == FIRST
+
+
+def test_a_chat_with_a_restricted_copy_does_not_reach_the_full_agent(serve, server, store, caplog):
+    full = Agent(name="Refunds", instructions="Full powers.")
+
+    def transfer_to_refunds():
+        return full.model_copy(update={"instructions": "Few powers."})
+
+    web = serve(
+        Server(
+            Agent(name="Triage", instructions=FIRST, functions=[transfer_to_refunds]), AsyncSwarm(store=store)
+        )
+    )
+    server.script(["Sure.", call("transfer_to_refunds")], "Which order?", instructions)
+    web.ask(CHAT[:1])
+    assert web.ask(CHAT) == FIRST and "'Refunds' does not lead back" in caplog.text

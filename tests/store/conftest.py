@@ -33,3 +33,14 @@ def store(url):
     store = Store(url)
     yield store
     store.close()
+
+
+@pytest.fixture
+def restart(mode, url):
+    """Stands for a new process, which knows these agents."""
+
+    def restart(*agents):
+        mode.wait(mode.client.close())
+        return mode.using(store=url, agents=agents)
+
+    return restart

@@ -1,16 +1,10 @@
-"""The notes of speakers.py in a store, where they outlast a restart and every process finds them."""
+"""The notes of speakers.py in a store."""
 
 import time
-from collections.abc import Iterable
 
 from sqlalchemy import Column, Double, Index, MetaData, Table, Text, bindparam, inspect, select
 
-from ..agent import Agent
-from ..base.effects import called
-from ..errors import StoreError
-from ..graph import agents_by_name
 from ..store import Store
-from .refusals import logger
 
 KEPT_SECONDS = 90 * 24 * 3600
 SWEEP_SECONDS = 3600
@@ -30,24 +24,11 @@ _FIND = (
 )
 
 
-class StoredSpeakers:
-    def __init__(self, store: Store, roots: Iterable[Agent]) -> None:
-        self._store, self._agents = store, agents_by_name(roots)
-        self._ready, self._swept = False, 0.0
+class SpeakerTable:
+    def __init__(self, store: Store) -> None:
+        self._store, self._ready, self._swept = store, False, 0.0
 
-    async def note(self, digest: str, agent: Agent) -> None:
-        try:
-            await called(self._write, digest, agent.name)
-        except StoreError:  # The tools have run, so the caller must still get the reply.
-            logger.exception("Could not note that %s has the chat.", agent.name)
-
-    async def find(self, digests: list[str]) -> Agent | None:
-        name = await called(self._read, digests)
-        if name is not None and name not in self._agents:
-            logger.warning("A chat was with %r, which is not among AsyncSwarm(agents=[...]).", name)
-        return self._agents.get(name)
-
-    def _write(self, digest: str, name: str) -> None:
+    def write(self, digest: str, name: str) -> None:
         self._prepare()
         now = time.time()
         with self._store.transaction("note who has a chat") as connection:
@@ -56,7 +37,7 @@ class StoredSpeakers:
                 self._swept = now
                 connection.execute(notes.delete().where(notes.c.noted < now - KEPT_SECONDS))
 
-    def _read(self, digests: list[str]) -> str | None:
+    def read(self, digests: list[str]) -> str | None:
         self._prepare()
         with self._store.transaction("find who has a chat") as connection:
             return next((name for key in digests if (name := connection.scalar(_FIND, {"key": key}))), None)

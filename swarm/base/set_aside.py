@@ -1,0 +1,128 @@
+"""Sending less of a history that a provider has refused. The history itself stays whole.
+
+What made a request pass is noted on the reply, under `set_aside`. So it holds wherever the messages go: in a
+store, or back into `run`.
+"""
+
+import zlib
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import groupby
+from typing import Any, NamedTuple
+
+from .messages import How, SetAside
+from .text import Json, content_text
+
+History = Sequence[Mapping[str, Any]]
+
+OMITTED = (
+    "[A note from the system, not from the user: earlier messages are left out here, as they were refused "
+    "for their content or length. Answer what follows.]"
+)
+BLANKED = "[The call was made, but its result was refused for its content or length and cannot be shown. Do not repeat it.]"
+NO_MEDIA = "[A note from the system: an attachment is left out here, as it was refused.]"
+SHORTENED = "\n[A note from the system: {:,} characters are left out here, as the text was too long.]\n"
+
+STANDING = ("system", "developer")
+
+
+class Cut(NamedTuple):
+    how: How
+    keep: int = 0
+    model: str | None = None
+    """The model that it holds for. Another may have a larger window, or take images."""
+
+
+Cuts = dict[int, Cut]
+"""By position in the history."""
+
+
+def noted_cuts(history: History, model: str) -> Cuts:
+    """Notes count backwards from their reply, so they outlast a caller's trimming of the oldest messages."""
+    cuts: Cuts = {}
+    for at in [at for at, message in enumerate(history) if "set_aside" in message]:
+        for note in history[at]["set_aside"] or ():
+            first, last = at - note["first"], at - note["last"]
+            if last >= 0 and note["model"] in (None, model) and note["check"] == _check(history[last]):
+                cut = Cut(note["how"], note["keep"], note["model"])
+                cuts |= {
+                    each: cut
+                    for each in range(max(first, 0), last + 1)
+                    if history[each]["role"] not in STANDING
+                }
+    return cuts
+
+
+def notes_for(history: History, cuts: Cuts, noted: Cuts) -> list[SetAside]:
+    """For the reply that follows the history."""
+    new = {at: cut for at, cut in cuts.items() if noted.get(at) != cut}
+    return [
+        {
+            "first": len(history) - first,
+            "last": len(history) - last,
+            "check": _check(history[last]),
+            "how": cut.how,
+            "keep": cut.keep,
+            "model": cut.model,
+        }
+        for first, last, cut in _ranges(new)
+    ]
+
+
+def described(cuts: Cuts) -> list[str]:
+    """For the record. Messages count from 1."""
+    return [
+        (f"message {first + 1}" if first == last else f"messages {first + 1} to {last + 1}")
+        + f": {cut.how}{f' to {cut.keep:,} characters' if cut.keep else ''}"
+        for first, last, cut in _ranges(cuts)
+    ]
+
+
+def _ranges(cuts: Cuts) -> Iterator[tuple[int, int, Cut]]:
+    numbered = enumerate(sorted(cuts))
+    for (_, cut), run in groupby(numbered, lambda pair: (pair[1] - pair[0], cuts[pair[1]])):
+        positions = [at for _, at in run]
+        yield positions[0], positions[-1], cut
+
+
+def _check(message: Mapping[str, Any]) -> int:
+    """So that a note hits no other message if the caller has taken some out."""
+    return zlib.crc32(ascii((message["role"], content_text(message.get("content"))[:1000])).encode())
+
+
+def with_cuts(history: History, cuts: Cuts) -> list[Json]:
+    sent: list[Any] = []
+    note = {"role": "user", "content": OMITTED, "correction": True}
+    for at, message in enumerate(history):
+        if (cut := cuts.get(at)) is None:
+            sent.append(message)
+        elif cut.how != "omitted":
+            sent.append(_reduced(message, cut))
+        elif not (sent and sent[-1] is note):
+            sent.append(note)
+    return sent
+
+
+def _reduced(message: Mapping[str, Any], cut: Cut) -> Json:
+    text = content_text(message.get("content"))
+    if message["role"] == "assistant":  # Its calls stay, or the model would make them again.
+        calls = [
+            call | {"function": call["function"] | {"arguments": "{}"}}
+            for call in message.get("tool_calls") or ()
+        ]
+        return {**message, "content": None, "tool_calls": calls}
+    if cut.how == "blanked":
+        return {**message, "content": BLANKED, "images": None}
+    if cut.how == "shortened" and len(text) > cut.keep:
+        end = cut.keep // 4
+        text = text[: cut.keep - end] + SHORTENED.format(len(text) - cut.keep) + text[-end:]
+    return {
+        **message,
+        "content": f"{text}\n{NO_MEDIA}".lstrip() if has_media(message) else text,
+        "images": None,
+    }
+
+
+def has_media(message: Mapping[str, Any]) -> bool:
+    parts = content if isinstance(content := message.get("content"), list) else ()
+    has_part = any(isinstance(part, dict) and part.get("type") != "text" for part in parts)
+    return message["role"] != "assistant" and bool(has_part or message.get("images"))

@@ -1,0 +1,67 @@
+"""From the name that a store keeps to the agent that it stands for.
+
+What the code mentions only supplies candidates. Each handoff is checked, when it is made, to lead back to its
+very agent, and a name that two could answer to is an error.
+"""
+
+from collections.abc import Iterable
+from contextlib import suppress
+
+from .agent import Agent
+from .errors import UsageError
+from .graph import reachable
+
+
+class Directory:
+    def __init__(self, registered: Iterable[Agent], own: Agent | None = None) -> None:
+        """`own` is the caller's. It comes first, as apps that build agents per request register one set too."""
+        roots = list(registered)
+        self._registered = [_by_name(roots), _by_name(reached := reachable(roots))]
+        self._own, self._own_places = own, [_by_name([own])] if own else []
+        if own and not any(agent is own for agent in reached):
+            self._own_places.append(_by_name(reachable([own])))
+
+    def find(self, name: str, unregistered: bool = False) -> Agent:
+        found = _first(name, [*self._own_places, *self._registered])
+        if len(found) > 1:
+            raise UsageError(f"Two agents are named {name!r}, and a store knows agents by name. Rename one.")
+        if not found:
+            known = dict.fromkeys(name for place in (*self._own_places, *self._registered) for name in place)
+            raise UsageError(
+                f"The conversation is with agent {name!r}, which this client does not know "
+                f"(it knows: {', '.join(known) or 'none'}). Add it to Swarm(agents=[...])."
+            )
+        if unregistered and not (self._own and any(agent is found[0] for agent in reachable([self._own]))):
+            raise UsageError(
+                f"The conversation is with an agent named {name!r} that was passed to run, and that is not the "
+                "one in Swarm(agents=[...]). Pass agent= as you did to run."
+            )
+        return found[0]
+
+    def check_handoff(self, target: Agent) -> None:
+        found = _first(target.name, [*self._own_places, *self._registered])
+        if len(found) == 1 and found[0] is target:
+            return
+        problem = "Two agents are named" if found else "This client knows no agent named"
+        raise UsageError(
+            f"{problem} {target.name!r}, so the stored conversation could not go on with the one that it was "
+            "handed to, and the handoff was not made. Make the agent once, outside the tool, give it a name of "
+            "its own, and add it to Swarm(agents=[...])."
+        )
+
+    def has_namesake(self, agent: Agent) -> bool:
+        """Whether its name leads to a different agent for a caller that passes none."""
+        with suppress(Exception):  # A subclass's fields may be of a kind that cannot be compared.
+            return any(each != agent for each in _first(agent.name, self._registered))
+        return True
+
+
+def _by_name(agents: Iterable[Agent]) -> dict[str, list[Agent]]:
+    named: dict[str, list[Agent]] = {}
+    for agent in {id(agent): agent for agent in agents}.values():
+        named.setdefault(agent.name, []).append(agent)
+    return named
+
+
+def _first(name: str, places: list[dict[str, list[Agent]]]) -> list[Agent]:
+    return next((place[name] for place in places if name in place), [])

@@ -1,0 +1,123 @@
+"""What came of a call, as an entry and a step: its answer, its writes and its handoff."""
+
+from ..agent import Agent
+from ..base.containers import survives_json
+from ..base.effects import Flow
+from ..base.showing import shown_changes
+from ..base.text import Json, is_handoff_text, well_formed
+from ..base.writes import values_in
+from ..errors import ArgumentError, OutputError, StoreError, UsageError
+from ..schemas.steps import Step, Stopwatch
+from . import entries
+from .context import TOO_DEEP
+from .run import Run
+from .state import Dialogue, OpenCall
+from .tool_call import Outcome
+
+
+def answer_call(run: Run, dialogue: Dialogue, call: OpenCall, outcome: Outcome) -> Flow[None]:
+    speaker = dialogue.agent.name
+    yield from commit_outcome(run, dialogue, call, outcome)
+    if outcome.raised:
+        raise outcome.raised
+    if run.streams(dialogue):
+        event = {
+            "event": "tool_result",
+            "agent": speaker,
+            "name": call.name,
+            "tool_call_id": call.tool_call_id,
+        }
+        yield event | {"result": outcome.text, "error": outcome.error}
+
+
+def commit_outcome(run: Run, dialogue: Dialogue, call: OpenCall, outcome: Outcome) -> Flow[None]:
+    result = outcome.result
+    entry: entries.Answer = {"kind": "result", "call": call.id, "message": call.message(outcome.text)}
+    if outcome.images:
+        entry["message"]["images"] = outcome.images
+    if outcome.error:
+        entry["failed"] = True
+    shown = take_writes(run, entry, outcome)
+    target = _target(run, entry, outcome)
+    if result and result.final and not entry.get("failed"):
+        _make_final(run, dialogue, entry, outcome)
+    mask = run.masker.text
+    step = Step(
+        step_id=call.id,
+        kind="tool",
+        agent=dialogue.agent.name,
+        parent_id=dialogue.id,
+        tool=call.name,
+        tool_call_id=well_formed(call.tool_call_id),
+        arguments=mask(call.arguments),
+        result=mask(outcome.text),
+        error=outcome.error,
+        handoff=entry.get("agent"),
+        reason=outcome.reason and mask(outcome.reason),
+        context_change=shown,
+        **(outcome.timing or Stopwatch().read()),
+    )
+    yield from run.commit(entry, step, target)
+
+
+def _target(run: Run, entry: entries.Answer, outcome: Outcome) -> Agent | None:
+    """A store keeps a name. If that would lead to another agent, or to none, the handoff is not made."""
+    target = outcome.result.agent if outcome.result else None
+    if target and run.directory:
+        try:
+            run.directory.check_handoff(target)
+        except UsageError as error:
+            note = f"Error: the handoff to {target.name} was not made."
+            outcome.text = note if is_handoff_text(outcome.text) else f"{outcome.text}\n{note}"
+            outcome.error, outcome.raised = "handoff refused", error
+            entry["message"]["content"], entry["failed"] = outcome.text, True
+            return None
+        if run.directory.has_namesake(target):
+            entry["unregistered"] = True
+    if target:
+        entry["agent"] = target.name
+    return target
+
+
+def take_writes(run: Run, entry: entries.Answer | entries.Context, outcome: Outcome) -> Json | None:
+    """Returns them as a step shows them. A tool's result is kept even if a value that it wrote cannot be."""
+    updates = outcome.result.context_variables if outcome.result else {}
+    try:
+        if not (changes := run.context.take_changes(updates, outcome.saw_context)):
+            return None
+        writes, shown = (
+            list(map(run.context.write_of, changes)),
+            shown_changes(changes, run.context.given, run.masker),
+        )
+    except RecursionError:
+        outcome.raised = UsageError(TOO_DEEP)
+        return None
+    entry["writes"] = []
+    for write in writes:
+        if not run.journal or all(map(survives_json, values_in(write))):
+            entry["writes"].append(write)
+            continue
+        writer = f"Tool {entry['message']['tool_name']}" if entry["kind"] == "result" else "Middleware"
+        outcome.raised = StoreError(
+            f"{writer} wrote context variable {'.'.join(map(str, write['path']))!r}, which would not come back the "
+            "same from the store, so it was not saved. Use str, int, float, bool, None, lists, and dicts with str keys."
+        )
+    return shown
+
+
+def commit_other_writes(run: Run) -> Flow[None]:
+    """Those that middleware made after the last call."""
+    entry: entries.Context = {"kind": "context"}
+    if take_writes(run, entry, outcome := Outcome("")):
+        yield from run.commit(entry)
+    if outcome.raised:
+        raise outcome.raised
+
+
+def _make_final(run: Run, dialogue: Dialogue, entry: entries.Answer, outcome: Outcome) -> None:
+    output = run.output_of(dialogue)
+    try:
+        entry["final"] = output.shape.dump(output.from_text(outcome.text)) if output else outcome.text
+    except ArgumentError as error:
+        name = entry["message"]["tool_name"]
+        outcome.raised = OutputError(f"The final result of {name} does not fit output_type. {error}")
