@@ -5,6 +5,7 @@ import sys
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from openai.types.chat import ChatCompletion, ChatCompletionChunk
@@ -14,7 +15,7 @@ from swarm import Agent
 from swarm.errors import MissingExtraError, ModelError, UsageError
 from swarm.models import local
 from swarm.models.local import LocalClient
-from swarm.models.local_prompt import ChatTemplate
+from swarm.models.local.prompt import ChatTemplate
 from swarm.util import function_to_json
 from tests.models.tiny_model import CHATML, WITH_TOOLS, write_model
 from tests.modes import user
@@ -198,12 +199,15 @@ def test_typed_output_is_forced_into_shape(mode, talker):
     assert isinstance(mode.using(provider="local").run(Agent(model=talker, output_type=Stop)).output, Stop)
 
 
-def test_threads_share_one_load_and_get_their_own_replies(tmp_path):
-    model, loaded = write_model(tmp_path, WORDS), len(local._models)
+def test_threads_share_one_load_and_get_their_own_replies(talker, tmp_path, monkeypatch):
+    local.load(talker)  # This imports the engine, with its log switched off.
+    mistralrs = sys.modules["mistralrs"]
+    model, runner = write_model(tmp_path, WORDS), mock.Mock(wraps=mistralrs.Runner)
+    monkeypatch.setattr(mistralrs, "Runner", runner)
     with ThreadPoolExecutor(5) as pool:
         texts = list(pool.map(lambda limit: answer(model, max_tokens=limit)[0], range(1, 6)))
     assert texts == ["".join(WORDS[:limit]) for limit in range(1, 6)]
-    assert local.load(f"{model}/.") is local.load(model) and len(local._models) == loaded + 1
+    assert local.load(f"{model}/.") is local.load(model) and runner.call_count == 1
 
 
 def test_a_native_template_sees_tools_and_earlier_calls(tmp_path):

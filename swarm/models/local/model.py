@@ -1,83 +1,25 @@
-"""`provider="local"`: a Hugging Face model in this process, run by mistralrs, behind Chat Completions."""
+"""One loaded model: what mistralrs is asked, and its reply in Chat Completions form."""
 
 import json
-import os
 import re
 import tempfile
 import threading
-import time
 import uuid
-from collections.abc import Generator, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
-from ..base.text import Json
-from ..errors import ModelError, SwarmError, UsageError, require
-from .local_prompt import ChatTemplate, call_grammar, json_rule, split_calls, wants_typed_output
-from .merging import Merger
-from .request import SDK_OPTIONS, chosen_tool
+from ...base.text import Json
+from ..request import chosen_tool
+from .prompt import ChatTemplate, call_grammar, json_rule, split_calls, wants_typed_output
 
-# Repositories often hold the same weights again in other formats, many GB of them.
-MODEL_FILES = ["*.json", "*.jinja", "model*.safetensors"]
 # Small models choose tools best without sampling, and one that rambles must not run for many minutes.
 DEFAULTS = {"temperature": 0.0, "max_tokens": 1024}
 PENALTIES = {"presence_penalty", "frequency_penalty", "repetition_penalty"}
 SAMPLING = {*DEFAULTS, *PENALTIES, "top_p", "top_k", "min_p"}
 TEMPLATE_OPTIONS = {"reasoning_effort", "enable_thinking"}
-SHAPE = {"tools", "tool_choice", "parallel_tool_calls", "response_format", "stop", "max_completion_tokens"}
-HOSTED_ONLY = {"stream_options", "user", "metadata", "store", *SDK_OPTIONS}  # Change no reply.
 TOKEN_COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
 CALL_OPENING = re.compile(r"<\W?(tool|function|python_tag)|\[TOOL_CALLS|[<\[][|｜\w]*\Z")
-
-_models: dict[str, "Model"] = {}
-_loading = threading.Lock()
-
-
-class LocalClient:
-    """Answers `chat.completions.create` with plain dicts. Each model is loaded once in a process."""
-
-    def __init__(self) -> None:
-        self.chat = SimpleNamespace(completions=self)
-
-    def create(
-        self, *, model: str, messages: list[Json], stream: bool = False, **settings: Any
-    ) -> Json | Generator[Json, None, None]:
-        settings |= settings.pop("extra_body", None) or {}
-        settings = {key: value for key, value in settings.items() if value is not None}
-        known = SAMPLING | TEMPLATE_OPTIONS | SHAPE
-        if unknown := settings.keys() - known - HOSTED_ONLY:
-            raise UsageError(
-                f"The local provider has no setting {min(unknown)!r}. It takes: {', '.join(sorted(known))}."
-            )
-        chunks = _chunks(model, load(model), messages, settings)
-        return chunks if stream else _whole_reply(chunks)
-
-
-def load(name: str) -> "Model":
-    """Download and load a model, by hub name or folder, unless this process already has it."""
-    folder = Path(name).expanduser()
-    key = str(folder.resolve()) if folder.is_dir() else name
-    if key not in _models:  # Checked outside the lock too, so that a long load holds up no loaded model.
-        with _loading:
-            if key not in _models:
-                os.environ.setdefault("RUST_LOG", "off")  # Read at import. mistralrs logs to stdout.
-                engine, hub = require("mistralrs", "local"), require("huggingface_hub", "local")
-                if not folder.is_dir():
-                    with _explained(UsageError, f"The model {name!r} is no folder, and cannot be downloaded"):
-                        folder = Path(hub.snapshot_download(name, allow_patterns=MODEL_FILES))
-                with _explained(UsageError, f"The local model {name!r} cannot be loaded"):
-                    _models[key] = Model(engine, folder)
-    return _models[key]
-
-
-@contextmanager
-def _explained(kind: type[SwarmError], what: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:  # The hub, Jinja and mistralrs share no narrower base class.
-        raise kind(f"{what}: {error}") from error
 
 
 class Model:
@@ -131,7 +73,8 @@ class Model:
     def _grammar(self, tools: list[Json], settings: Json) -> str | None:
         form = settings.get("response_format", {"type": "text"})
         if form["type"] != "text":
-            return "start: " + json_rule(form.get("json_schema", {}).get("schema", {"type": "object"}))
+            schema = form.get("json_schema", {}).get("schema", {"type": "object"})
+            return "start: " + json_rule(schema)
         forced = settings.get("tool_choice", "auto") != "auto"
         # Given the chance, SmolLM2 hands off to every agent at once.
         parallel = settings.get("parallel_tool_calls", True) and not self.template.is_smollm2
@@ -163,18 +106,6 @@ def _chosen_tools(settings: Json) -> list[Json]:
     raise ValueError(f"tool_choice names {name!r}, which is not one of the tools")
 
 
-def _chunks(name: str, model: Model, messages: list[Json], settings: Json) -> Generator[Json, None, None]:
-    head = {
-        "id": f"chatcmpl-{uuid.uuid4().hex}",
-        "object": "chat.completion.chunk",
-        "created": int(time.time()),
-        "model": name,
-    }
-    with _explained(ModelError, f"The local model {name!r} cannot answer"):
-        for chunk in model.generate(messages, settings):
-            yield head | chunk
-
-
 def _read(stream: Iterable[Any], *, may_call: bool) -> Iterator[Json]:
     """mistralrs's chunks in Chat Completions form, with the markup of calls kept out of the text."""
     held, silent = "", True
@@ -189,7 +120,8 @@ def _read(stream: Iterable[Any], *, may_call: bool) -> Iterator[Json]:
                 text += rest
             silent = silent and not text
             # mistralrs throws away a native call to an unknown tool, which must not pass for an answer.
-            if not calls and (reason == "tool_calls" or (reason == "stop" and silent)):
+            call_is_due = reason == "tool_calls" or (reason == "stop" and silent)
+            if call_is_due and not calls:
                 raise ValueError("it said nothing, or called a tool that it was not offered")
         delta = {
             "role": "assistant",
@@ -197,10 +129,9 @@ def _read(stream: Iterable[Any], *, may_call: bool) -> Iterator[Json]:
             "reasoning_content": choice.delta.reasoning_content,
             "tool_calls": [_call(index, *call) for index, call in enumerate(calls)] or None,
         }
-        yield {
-            "choices": [{"index": 0, "delta": delta, "finish_reason": "tool_calls" if calls else reason}],
-            "usage": chunk.usage and {key: getattr(chunk.usage, key) for key in TOKEN_COUNTS},
-        }
+        finish_reason = "tool_calls" if calls else reason
+        usage = {key: getattr(chunk.usage, key) for key in TOKEN_COUNTS} if chunk.usage else None
+        yield {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}], "usage": usage}
 
 
 def _split_markup(text: str) -> tuple[str, str]:
@@ -213,12 +144,3 @@ def _split_markup(text: str) -> tuple[str, str]:
 def _call(index: int, name: str, arguments: str) -> Json:
     function = {"name": name, "arguments": arguments}
     return {"index": index, "id": f"call_{uuid.uuid4().hex}", "type": "function", "function": function}
-
-
-def _whole_reply(chunks: Iterable[Json]) -> Json:
-    merger = Merger()
-    for chunk in chunks:
-        merger.add(chunk)
-    reply = merger.reply("local")
-    choice = {"index": 0, "message": reply.message, "finish_reason": reply.finish_reason}
-    return {**chunk, "object": "chat.completion", "choices": [choice]}

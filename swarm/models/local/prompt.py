@@ -15,8 +15,8 @@ from typing import Any, NoReturn
 from jinja2 import TemplateError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from ..base.text import Json, content_text, is_handoff_text, well_formed
-from ..tools.output import FINAL_ANSWER
+from ...base.text import Json, content_text, is_handoff_text, well_formed
+from ...tools.output import FINAL_ANSWER
 
 to_json = partial(json.dumps, ensure_ascii=False)
 
@@ -98,16 +98,19 @@ def _refuse(reason: str) -> NoReturn:
 def _for_template(message: Json) -> Json:
     """Templates expect content as one string and arguments as objects."""
     content = message.get("content")
-    if isinstance(content, list) and (others := {part["type"] for part in content} - {"text"}):
+    parts = content if isinstance(content, list) else []
+    if others := {part["type"] for part in parts} - {"text"}:
         raise ValueError(f"it reads only text, and a message holds a part of type {min(others)!r}")
     role = "system" if message["role"] == "developer" else message["role"]
     result = {**message, "role": role, "content": content_text(content)}
     if calls := message.get("tool_calls"):
-        result["tool_calls"] = [
-            {**call, "function": {**call["function"], "arguments": json.loads(call["function"]["arguments"])}}
-            for call in calls
-        ]
+        result["tool_calls"] = [_with_parsed_arguments(call) for call in calls]
     return result
+
+
+def _with_parsed_arguments(call: Json) -> Json:
+    function = call["function"]
+    return {**call, "function": {**function, "arguments": json.loads(function["arguments"])}}
 
 
 def _without_handoffs(messages: list[Json], tools: list[Json]) -> tuple[list[Json], list[Json]]:
