@@ -12,7 +12,7 @@ import httpx2
 from swarm import Provider
 from swarm.base.effects import finish
 from swarm.models.endpoints import Endpoint
-from swarm.models.exchange import Exchange
+from swarm.models.exchange import WIRES, Reader
 from swarm.models.request import Request
 
 SMALL, LARGE, ROUNDS = 1_000, 100_000, 5
@@ -36,23 +36,22 @@ SHAPES = {
 }
 
 
-def seconds(pieces, on_responses):
-    exchange = Exchange(
-        endpoint := Endpoint(Provider("p")), Request(endpoint, "m", "", [], stream=True), "Agent"
-    )
+def seconds(pieces, wire):
+    request = Request(Endpoint(Provider("p")), "m", "", [], stream=True)
+    reader = Reader(WIRES[wire], request, "Agent")
     started = time.process_time()
-    finish(exchange.read(httpx2.Response(200, content=iter(pieces)), on_responses))
+    finish(reader.read(httpx2.Response(200, content=iter(pieces))))
     return time.process_time() - started
 
 
 def main():
     print(f"{'Chunks hold':24}{SMALL:>12,}{LARGE:>12,}{'Ratio':>8}")
     for name, chunk in SHAPES.items():
-        on_responses = "Responses" in name
-        end = {"type": "response.completed", "response": {}} if on_responses else delta("stop")
+        wire = "responses" if "Responses" in name else "chat"
+        end = {"type": "response.completed", "response": {}} if wire == "responses" else delta("stop")
         pieces = [f"data: {json.dumps(each)}\n\n".encode() for each in (*map(chunk, range(LARGE)), end)]
         sizes = ([*pieces[:SMALL], pieces[-1]], pieces)
-        rounds = [[seconds(size, on_responses) for size in sizes] for _ in range(ROUNDS)]
+        rounds = [[seconds(size, wire) for size in sizes] for _ in range(ROUNDS)]
         small, large = map(median, zip(*rounds, strict=True))
         print(f"{name:24}{small * 1000:9.1f} ms{large * 1000:9.0f} ms{large / small:8.0f}")
 

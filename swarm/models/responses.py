@@ -1,34 +1,53 @@
 """OpenAI's Responses API, translated from and to Chat Completions shapes."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..base.effects import Flow
 from ..base.text import Json, content_text
+from .chat import chat_body
+from .request import Request
+from .transport import post
+from .wire import Wire
 
 REASONING = "reasoning_items"
 REPLAYED = (REASONING, "phase")
 _RENAMED = {"max_tokens": "max_output_tokens", "max_completion_tokens": "max_output_tokens"}
 
 
-def responses_request(chat: Json) -> Json:
-    request = {_RENAMED.get(key, key): value for key, value in chat.items()}
-    request.pop("stream_options", None)
-    request["input"] = [item for message in request.pop("messages") for item in _items(message)]
+class ResponsesWire(Wire):
+    def request(self, request: Request) -> Json:
+        return _translated(chat_body(request, REPLAYED))
+
+    def send(self, client: Any, body: Json) -> Flow[Any]:
+        return post(client, client.responses, "/responses", body)
+
+    def read(self, whole: Json) -> Json:
+        return _as_completion(whole)
+
+    def stream_reader(self) -> Callable[[Json], Json]:
+        return _EventReader()
+
+
+def _translated(chat: Json) -> Json:
+    body = {_RENAMED.get(key, key): value for key, value in chat.items()}
+    body.pop("stream_options", None)
+    body["input"] = [item for message in body.pop("messages") for item in _items(message)]
     # Nothing is kept at the provider, so reasoning has to travel with the history.
-    request.setdefault("store", False)
-    request.setdefault("include", ["reasoning.encrypted_content"])
-    if tools := request.get("tools"):  # Unlike Chat Completions, this API is strict unless told otherwise.
-        request["tools"] = [{"type": "function", "strict": False, **tool["function"]} for tool in tools]
-    if isinstance(choice := request.get("tool_choice"), dict) and "function" in choice:
-        request["tool_choice"] = {"type": "function", "name": choice["function"]["name"]}
-    if effort := request.pop("reasoning_effort", None):
-        request["reasoning"] = {"effort": effort, **request.get("reasoning", {})}
-    if verbosity := request.pop("verbosity", None):
-        request["text"] = {"verbosity": verbosity, **request.get("text", {})}
-    if shape := request.pop("response_format", None):
+    body.setdefault("store", False)
+    body.setdefault("include", ["reasoning.encrypted_content"])
+    if tools := body.get("tools"):  # Unlike Chat Completions, this API is strict unless told otherwise.
+        body["tools"] = [{"type": "function", "strict": False, **tool["function"]} for tool in tools]
+    if isinstance(choice := body.get("tool_choice"), dict) and "function" in choice:
+        body["tool_choice"] = {"type": "function", "name": choice["function"]["name"]}
+    if effort := body.pop("reasoning_effort", None):
+        body["reasoning"] = {"effort": effort, **body.get("reasoning", {})}
+    if verbosity := body.pop("verbosity", None):
+        body["text"] = {"verbosity": verbosity, **body.get("text", {})}
+    if shape := body.pop("response_format", None):
         flat = {"type": shape["type"], **shape.get("json_schema", {})}
-        request["text"] = {"format": flat, **request.get("text", {})}
-    return request
+        body["text"] = {"format": flat, **body.get("text", {})}
+    return body
 
 
 def _items(message: Json) -> Iterator[Json]:
@@ -51,12 +70,16 @@ def _part(part: Json) -> Json:
     if part.get("type") == "text":
         return {"type": "input_text", "text": part["text"]}
     if part.get("type") == "image_url":
-        image = {"url": part["image_url"]} if isinstance(part["image_url"], str) else part["image_url"]
+        image = part["image_url"]
+        if isinstance(image, str):
+            image = {"url": image}
         return {"type": "input_image", "image_url": image["url"], "detail": image.get("detail") or "auto"}
-    return {"type": "input_file", **part["file"]} if part.get("type") == "file" else part
+    if part.get("type") == "file":
+        return {"type": "input_file", **part["file"]}
+    return part
 
 
-def as_completion(response: Json) -> Json:
+def _as_completion(response: Json) -> Json:
     output = response.get("output") or []
     parts = [part for item in output if item.get("type") == "message" for part in item.get("content") or ()]
     message = {
@@ -71,7 +94,7 @@ def as_completion(response: Json) -> Json:
     return _ending(response, {"message": message | _phase(response)})
 
 
-class EventReader:
+class _EventReader:
     """Turns one stream's events into Chat Completions chunks."""
 
     def __init__(self) -> None:
@@ -123,11 +146,13 @@ def _ending(response: Json, choice: Json) -> Json:
     if status == "incomplete":
         filtered = (response.get("incomplete_details") or {}).get("reason") == "content_filter"
         finish_reason = "content_filter" if filtered else "length"
-    usage = response.get("usage") or {}
+    error = response.get("error")
+    if not error and status in ("failed", "cancelled"):
+        error = f"status {status}"
+    counts = response.get("usage") or {}
+    usage = {key.replace("input", "prompt").replace("output", "completion"): counts[key] for key in counts}
     return {
-        "error": response.get("error") or (status in ("failed", "cancelled") and f"status {status}"),
+        "error": error,
         "choices": [choice | {"index": 0, "finish_reason": finish_reason}],
-        "usage": {
-            key.replace("input", "prompt").replace("output", "completion"): usage[key] for key in usage
-        },
+        "usage": usage,
     }

@@ -18,13 +18,11 @@ from ..base.text import Json, clip, json_bytes, parse_json
 from ..errors import ModelError
 from .request import SDK_OPTIONS
 
-CHAT, RESPONSES = "/chat/completions", "/responses"
 _OPTION_NAMES = dict(zip(SDK_OPTIONS, ("headers", "params", "timeout"), strict=True))
 
 
-def send(client: Any, path: str, request: Json) -> Flow[Any]:
-    """Returns the HTTP response from a stock client, and whatever `create` returns from another."""
-    resource = client.chat.completions if path == CHAT else client.responses
+def post(client: Any, resource: Any, path: str, request: Json) -> Flow[Any]:
+    """Returns the HTTP response from a stock client, and whatever `resource.create` returns from another."""
     if not _is_stock_client(client, resource):
         return (yield create(resource, request))
     response_type, unset = _sdk_constants()

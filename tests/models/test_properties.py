@@ -13,10 +13,11 @@ from hypothesis import strategies as st
 from swarm import Provider
 from swarm.base.effects import finish
 from swarm.errors import ModelError
+from swarm.models.chat import chat_body
 from swarm.models.endpoints import Endpoint
-from swarm.models.exchange import Exchange
-from swarm.models.request import Request, chat_request
-from swarm.models.responses import REPLAYED, responses_request
+from swarm.models.exchange import WIRES, Reader
+from swarm.models.request import Request
+from swarm.models.responses import REPLAYED
 from swarm.schemas.steps import Step, reported_usage
 from swarm.tools.toolbox import compile_tool
 from tests.models import dialects, rules
@@ -30,13 +31,11 @@ objects = st.dictionaries(
 calls = st.lists(st.tuples(st.sampled_from(["f", "get_time"]), objects), max_size=3)
 
 
-def read(pieces, stream, on_responses=False):
+def read(pieces, stream, wire="chat"):
     """The reply that these bytes make, arriving in these pieces."""
-    exchange = Exchange(
-        endpoint := Endpoint(Provider("p")), Request(endpoint, "m", "", [], stream=stream), "Agent"
-    )
+    request = Request(Endpoint(Provider("p")), "m", "", [], stream=stream)
     response = httpx2.Response(200, content=iter(pieces) if stream else b"".join(pieces))
-    return finish(exchange.read(response, on_responses))
+    return finish(Reader(WIRES[wire], request, "Agent").read(response))
 
 
 def cut(whole, chance):
@@ -94,9 +93,7 @@ def test_however_a_reply_is_cut_it_merges_to_the_unstreamed_one(indexes, ids, te
 def test_a_streamed_response_equals_the_unstreamed_one(text, calls, seed):
     whole = dialects.responses_whole([text, *calls])
     pieces = as_bytes(dialects.responses_events(whole), random.Random(seed))
-    assert read(pieces, True, on_responses=True) == read(
-        [json.dumps(whole).encode()], False, on_responses=True
-    )
+    assert read(pieces, True, "responses") == read([json.dumps(whole).encode()], False, "responses")
 
 
 def any_history(chance):
@@ -133,8 +130,8 @@ def test_whatever_the_history_the_request_is_valid(name):
         chance = random.Random(seed)
         history = any_history(chance)
         before, choice = copy.deepcopy(history), chance.choice([None, "auto", "none", "required", "f"])
-        question = Request(
-            Endpoint(Provider("p")),
+        request = Request(
+            Endpoint(Provider.named("openai" if name == "responses" else name)),
             "m",
             "Be kind.",
             history,
@@ -145,12 +142,9 @@ def test_whatever_the_history_the_request_is_valid(name):
             seed % 2,
         )
         if name == "responses":
-            rules.check_responses(
-                responses_request(chat_request(question, Provider.named("openai"), REPLAYED))
-            )
+            rules.check_responses(WIRES["responses"].request(request))
         else:
-            row = Provider.named(name)
-            rules.check_chat(name, chat_request(question, row, row.replay))
+            rules.check_chat(name, WIRES["chat"].request(request))
         assert history == before
 
 
@@ -203,7 +197,7 @@ def test_a_damaged_reply_gives_a_sound_message_or_a_model_error():
             at = chance.randrange(len(data))
             data = data[:at] + chance.randbytes(2) + data[at + chance.choice([1, len(data)]) :]
         try:
-            reply = read([data], stream, on_responses)
+            reply = read([data], stream, "responses" if on_responses else "chat")
         except ModelError:
             outcomes.add("error")
             continue
@@ -213,10 +207,11 @@ def test_a_damaged_reply_gives_a_sound_message_or_a_model_error():
         ).model_dump_json()
         json.dumps(reply.message, ensure_ascii=False).encode()
         row = Provider("p", replay=REPLAYED)
-        request = chat_request(Request(Endpoint(row), "m", "", [reply.message]), row, REPLAYED)
-        rules.well_formed(request | {"messages": request["messages"] or [{"role": "user", "content": ""}]})
-        rules.paired(request)
-        responses_request(request)
+        request = Request(Endpoint(row), "m", "", [reply.message])
+        body = chat_body(request, REPLAYED)
+        rules.well_formed(body | {"messages": body["messages"] or [{"role": "user", "content": ""}]})
+        rules.paired(body)
+        WIRES["responses"].request(request)
     assert outcomes == {"error", "message"}
 
 

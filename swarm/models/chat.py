@@ -1,0 +1,88 @@
+"""The Chat Completions wire. Nothing unset is sent."""
+
+from dataclasses import replace
+from typing import Any
+
+from ..base.effects import Flow
+from ..base.text import Json, clip
+from .mending import in_strict_turns, tool_traffic_as_text, wire_messages
+from .providers import Provider
+from .request import Request, chosen_tool
+from .transport import post
+from .wire import Wire
+
+
+class ChatWire(Wire):
+    def request(self, request: Request) -> Json:
+        return chat_body(request, request.endpoint.provider.replay)
+
+    def send(self, client: Any, body: Json) -> Flow[Any]:
+        return post(client, client.chat.completions, "/chat/completions", body)
+
+    def read(self, whole: Json) -> Json:
+        return whole
+
+    def stream_reader(self) -> None:
+        return None
+
+    def learn_from(self, error: Exception, request: Request) -> bool:
+        """The table cannot know everything: an Azure deployment's name, say, hides its model."""
+        if getattr(error, "status_code", None) not in (400, 404, 422):
+            return False
+        endpoint, said = request.endpoint, str(error)
+        if "v1/responses" in said and hasattr(endpoint.client, "responses"):
+            endpoint.responses_models.add(request.model)
+            return True
+        if "stream_options" in said and endpoint.provider.stream_usage:
+            endpoint.provider = replace(endpoint.provider, stream_usage=False)
+            return True
+        return False
+
+
+def chat_body(request: Request, replay: tuple[str, ...]) -> Json:
+    """The keywords for `chat.completions.create`. `replay` names the reasoning fields that go back."""
+    row = request.endpoint.provider
+    messages = wire_messages(request.history, row, replay)
+    tool_fields = _tool_fields(request, row)
+    if row.history_needs_tools and not tool_fields:
+        messages = tool_traffic_as_text(messages)
+    if row.strict_turns:
+        messages = in_strict_turns(messages)
+    if request.instructions:
+        messages.insert(0, {"role": "system", "content": request.instructions})
+    body: Json = {"model": request.model, "messages": messages, **tool_fields}
+    if request.stream:
+        body["stream"] = True
+        if row.stream_usage:
+            body["stream_options"] = {"include_usage": True}
+    if request.without_reasoning:
+        body["reasoning_effort"] = "none"
+    for key, value in request.settings.items():
+        if value is not None:
+            body[row.renamed_settings.get(key, key)] = value
+    return body
+
+
+def _tool_fields(request: Request, row: Provider) -> Json:
+    tools = [tool.schema for tool in request.tools]
+    choice = request.tool_choice
+    if not tools or (choice == "none" and choice not in row.tool_choices):
+        return {}
+    if limit := row.description_limit:
+        tools = [_shortened(tool, limit) for tool in tools]
+    if name := chosen_tool(choice):
+        choice = {"type": "function", "function": {"name": name}}
+        if "named" not in row.tool_choices:  # The nearest that it takes.
+            tools = [tool for tool in tools if tool["function"]["name"] == name]
+            choice = "required"
+    if choice in ("required", "any"):
+        choice = "required" if "required" in row.tool_choices else None
+    fields = {"tools": tools, "tool_choice": choice, "parallel_tool_calls": request.parallel_tool_calls}
+    return {key: value for key, value in fields.items() if value is not None}
+
+
+def _shortened(tool: Json, limit: int) -> Json:
+    description = tool["function"].get("description") or ""
+    if len(description) <= limit:
+        return tool
+    return tool | {"function": tool["function"] | {"description": clip(description, limit)}}

@@ -1,0 +1,49 @@
+"""What an API that models speak must supply. A provider's row names its wire."""
+
+import sys
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from typing import Any
+
+from ..base.effects import Flow
+from ..base.text import Json
+from ..errors import ModelError
+from .request import Request
+
+
+class Wire(ABC):
+    """Holds no state. Replies are read into Chat Completions shapes, which is all that the rest knows."""
+
+    @abstractmethod
+    def request(self, request: Request) -> Json:
+        """The body to send, with any `SDK_OPTIONS` beside its fields."""
+
+    @abstractmethod
+    def send(self, client: Any, body: Json) -> Flow[Any]:
+        """Returns the answer unread: an HTTP response, or what a client made of one."""
+
+    @abstractmethod
+    def read(self, whole: Json) -> Json:
+        """An unstreamed reply, as a chat completion."""
+
+    @abstractmethod
+    def stream_reader(self) -> Callable[[Json], Json] | None:
+        """What turns each event of one stream into a chat chunk. None if the events are that already."""
+
+    def learn_from(self, error: Exception, request: Request) -> bool:
+        """Note on the endpoint how a refusal says to ask instead. True if asking again may now work."""
+        return False
+
+    def is_outage(self, error: Exception) -> bool:
+        """Whether the model is down or rate-limited, so that another might answer."""
+        status = getattr(error, "status_code", None)
+        if isinstance(status, int):
+            return _is_outage_status(status)
+        if isinstance(error, ModelError):
+            return True
+        openai = sys.modules.get("openai")  # It is slow to import, and if nobody has, this is not its error.
+        return openai is not None and isinstance(error, openai.APIConnectionError)
+
+
+def _is_outage_status(status: int) -> bool:
+    return status in (408, 429) or status >= 500
