@@ -11,6 +11,7 @@ from typing import Any
 
 from ..errors import UsageError
 from .providers import PROVIDERS, Provider, provider_at
+from .sdk import make_client
 
 NO_MODEL = """No model is configured. Do one of these:
   - set OPENAI_API_KEY, or pass Swarm(api_key=...)
@@ -183,19 +184,5 @@ def _make_client(row: Provider, is_async: bool) -> Any:
         raise UsageError(
             f"Provider {row.name!r} needs an address: set {row.name.upper()}_BASE_URL, or pass base_url=."
         )
-    import openai
-
-    from .templates import RequestTemplates
-
-    settings: dict[str, Any] = {"api_key": key or "none", "base_url": row.base_url}
-    if is_async:
-        from .async_http import DirectClient
-
-        client: Any = openai.AsyncOpenAI(**settings, http_client=DirectClient())
-    else:
-        client = openai.OpenAI(**settings)
-    if row.key_variable != "OPENAI_API_KEY":  # The SDK took these from OpenAI's variables.
-        client.organization = client.project = client.admin_api_key = None
-        client._custom_headers = {}
-    client._build_request = RequestTemplates(client)
-    return client
+    for_openai = row.key_variable == "OPENAI_API_KEY"
+    return make_client(row.base_url, key or "none", is_async=is_async, for_openai=for_openai)

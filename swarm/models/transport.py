@@ -6,8 +6,7 @@ Anything that mocks, wraps or instruments `create` must still see the call, so t
 """
 
 import inspect
-from functools import cache, lru_cache, partial
-from types import FunctionType, MethodType
+from functools import cache, partial
 from typing import Any
 
 from pydantic import BaseModel
@@ -17,40 +16,34 @@ from ..base.effects import END, Closing, Do, Flow, Pull
 from ..base.text import Json, clip, json_bytes, parse_json
 from ..errors import ModelError
 from .request import SDK_OPTIONS
+from .sdk import is_stock, is_stock_client, post_defaults
 
 _OPTION_NAMES = dict(zip(SDK_OPTIONS, ("headers", "params", "timeout"), strict=True))
 
 
 def post(client: Any, resource: Any, path: str, request: Json) -> Flow[Any]:
     """Returns the HTTP response from a stock client, and whatever `resource.create` returns from another."""
-    if not _is_stock_client(client, resource):
+    if not is_stock_client(client, resource):
         return (yield create(resource, request))
-    response_type, unset = _sdk_constants()
+    response_type, unset = post_defaults()
     body = dict(request)
     options = unset | {name: body.pop(key) for key, name in _OPTION_NAMES.items() if key in body}
     body |= body.pop("extra_body", None) or {}
     # Azure's client reads the deployment from the body, so it needs a dict.
-    payload = {"body": _sendable(body)} if "Azure" in type(client).__name__ else {"content": json_bytes(body)}
+    is_azure = "Azure" in type(client).__name__
+    payload = {"body": _sendable(body)} if is_azure else {"content": json_bytes(body)}
     stream = bool(body.get("stream"))
-    return (
-        yield Do(partial(client.post, path, cast_to=response_type, options=options, stream=stream, **payload))
-    )
-
-
-@cache
-def _sdk_constants() -> tuple[type, Json]:
-    """The options are spelt out because the SDK deep-copies the default of each one that is left out."""
-    import httpx2
-    from openai import not_given
-
-    unset = dict.fromkeys(("headers", "max_retries", "timeout", "post_parser"), not_given)
-    return httpx2.Response, unset | {"params": {}, "security": {"bearer_auth": True}}
+    send = partial(client.post, path, cast_to=response_type, options=options, stream=stream, **payload)
+    return (yield Do(send))
 
 
 def offers_responses(client: Any) -> bool:
     """Not if only its chat calls are mocked or wrapped, as the other wire would slip past that."""
     resource = getattr(client, "responses", None)
-    return resource is not None and (_is_stock(client.chat.completions) or not _is_stock(resource))
+    if resource is None:
+        return False
+    only_chat_is_wrapped = not is_stock(client.chat.completions) and is_stock(resource)
+    return not only_chat_is_wrapped
 
 
 def create(resource: Any, request: Json) -> Do:
@@ -59,10 +52,8 @@ def create(resource: Any, request: Json) -> Do:
         extras = {key: request.pop(key) for key in request.keys() - known}
         if extras:
             request["extra_body"] = extras | request.get("extra_body", {})
-    return Do(
-        partial(resource.create, **request),
-        inline=type(resource).__name__ in ("AsyncCompletions", "AsyncResponses") and _is_stock(resource),
-    )
+    cannot_block = type(resource).__name__ in ("AsyncCompletions", "AsyncResponses") and is_stock(resource)
+    return Do(partial(resource.create, **request), inline=cannot_block)
 
 
 def read_whole(answer: Any) -> Json:
@@ -154,30 +145,6 @@ def _is_async_iterable(answer: Any) -> bool:
     return hasattr(answer, "__aiter__") and not hasattr(answer, "__iter__")
 
 
-def _is_stock_client(client: Any, resource: Any) -> bool:
-    """Some tracers patch `create`, and others the client's `request`."""
-    return (
-        type(client).__module__ in ("openai", "openai._client", "openai.lib.azure")
-        and _is_stock(resource)
-        and resource._client is client
-        and _is_stock(client, "request")
-        and _is_stock(client, "post")
-    )
-
-
-def _is_stock(owner: Any, name: str = "create") -> bool:
-    method = getattr(owner, name, None)
-    return type(method) is MethodType and method.__self__ is owner and _is_sdk_function(method.__func__)
-
-
-@lru_cache(maxsize=64, typed=True)  # Typed, as a proxy equals the function that it wraps.
-def _is_sdk_function(function: Any) -> bool:
-    """Wrappers copy names, but each function still runs in the module that defined it."""
-    if type(function) is not FunctionType or not function.__globals__["__name__"].startswith("openai."):
-        return False
-    return not hasattr(function, "__wrapped__") or _is_sdk_function(function.__wrapped__)
-
-
 @cache
 def _keywords(resource: Any) -> frozenset[str]:
     if not resource.__module__.startswith("openai."):
@@ -188,9 +155,8 @@ def _keywords(resource: Any) -> frozenset[str]:
 
 def _sendable(request: Json) -> Json:
     """A copy that can be encoded, and that a wrapper may change without harming the history."""
-    return request | {
-        key: parse_json(json_bytes(request[key])) for key in ("messages", "input", "tools") if key in request
-    }
+    shared = [key for key in ("messages", "input", "tools") if key in request]
+    return request | {key: parse_json(json_bytes(request[key])) for key in shared}
 
 
 _MESSAGE = {

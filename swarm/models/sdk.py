@@ -1,0 +1,155 @@
+"""Making the openai SDK's clients, and all that we know of its insides.
+
+Private parts are used only for speed, so where one is missing the SDK's public way takes over:
+
+- `client._build_request` and the fields of its argument. Without them the SDK builds every request.
+- `resource._client`, and the modules that define the clients. Without them requests go through `create`.
+
+The SDK is slow to import, so nothing here imports it until a client is made or used.
+"""
+
+import os
+import weakref
+from functools import cache, lru_cache
+from types import FunctionType, MethodType
+from typing import Any
+
+from ..base.text import Json
+
+
+def make_client(base_url: str, key: str, *, is_async: bool, for_openai: bool) -> Any:
+    """The SDK reads OpenAI's variables for any address. Unless it is `for_openai`, that is undone."""
+    import openai
+
+    headers = None if for_openai else _without_openais_headers(key)
+    settings: Json = {"api_key": key, "base_url": base_url, "default_headers": headers}
+    client: Any
+    http: Any
+    if is_async:
+        from .async_http import DirectClient
+
+        http = DirectClient()
+        client = openai.AsyncOpenAI(**settings, http_client=http)
+    else:
+        http = openai.DefaultHttpxClient()
+        client = openai.OpenAI(**settings, http_client=http)
+    if not for_openai:
+        client.organization = client.project = client.admin_api_key = None
+    if hasattr(type(client), "_build_request"):
+        client._build_request = _RequestTemplates(client, http)
+    return client
+
+
+def _without_openais_headers(key: str) -> Json:
+    """Default headers that cancel `OPENAI_CUSTOM_HEADERS`. A secret must not depend on a private name."""
+    from openai import omit
+
+    needed = {
+        "authorization": f"Bearer {key}",
+        "accept": "application/json",
+        "content-type": "application/json",
+    }
+    lines = os.environ.get("OPENAI_CUSTOM_HEADERS", "").split("\n")
+    names = [line.partition(":")[0].strip() for line in lines if ":" in line]
+    return {name: needed.get(name.lower(), omit) for name in names}
+
+
+class _RequestTemplates:
+    """Stands in for one client's `_build_request`, the method that the SDK's Azure client overrides too.
+
+    The SDK parses the URL and merges some twenty headers anew for each request, which is a quarter of what
+    a call costs. The result differs only in the body, so the SDK builds the first request and later ones
+    are copies. Retries, and requests with options of their own, are still built by the SDK.
+    """
+
+    def __init__(self, client: Any, http: Any) -> None:
+        import httpx2
+        from openai import NotGiven
+
+        self._httpx, self._not_given = httpx2, NotGiven
+        self._client = weakref.ref(client)  # A cycle would keep its connections open.
+        self._http = http
+        self._settings: tuple[Any, ...] = ()
+        self._templates: dict[str, Any] = {}
+
+    def __call__(self, options: Any, *more: Any, **keywords: Any) -> Any:
+        client: Any = self._client()
+        build = type(client)._build_request
+        is_first_try = not more and not any(keywords.values())
+        if not (is_first_try and self._is_plain(options)):
+            return build(client, options, *more, **keywords)
+        settings = client.api_key, client.base_url, client.organization, client.project, client.timeout
+        if settings != self._settings:
+            self._settings, self._templates = settings, {}
+        if template := self._templates.get(options.url):
+            return self._with_body(template, options.content, self._http.cookies)
+        request = build(client, options, **keywords)
+        template = self._with_body(request, b"", None)
+        template.headers.pop("cookie", None)  # Servers change these.
+        self._templates[options.url] = template
+        return request
+
+    def _is_plain(self, options: Any) -> bool:
+        try:
+            return (
+                options.method == "post"
+                and type(options.url) is str
+                and type(options.content) is bytes
+                and isinstance(options.headers, self._not_given)
+                and isinstance(options.timeout, self._not_given)
+                and not options.params
+            )
+        except AttributeError:
+            return False
+
+    def _with_body(self, template: Any, body: bytes, cookies: Any) -> Any:
+        request = self._httpx.Request(
+            "POST",
+            template.url,
+            headers=template.headers,
+            cookies=cookies,
+            stream=self._httpx.ByteStream(body),
+            extensions=template.extensions,
+        )
+        request.headers.encoding = template.headers.encoding
+        request.headers["Content-Length"] = str(len(body))
+        request.read()
+        return request
+
+
+@cache
+def post_defaults() -> tuple[type, Json]:
+    """The type that makes `post` return the response unread, and its options.
+
+    They are spelt out because the SDK deep-copies the default of each one that is left out.
+    """
+    import httpx2
+    from openai import not_given
+
+    unset = dict.fromkeys(("headers", "max_retries", "timeout", "post_parser"), not_given)
+    return httpx2.Response, unset | {"params": {}, "security": {"bearer_auth": True}}
+
+
+def is_stock_client(client: Any, resource: Any) -> bool:
+    """Some tracers patch `create`, and others the client's `request`."""
+    return (
+        type(client).__module__ in ("openai", "openai._client", "openai.lib.azure")
+        and is_stock(resource)
+        and getattr(resource, "_client", None) is client
+        and is_stock(client, "request")
+        and is_stock(client, "post")
+    )
+
+
+def is_stock(owner: Any, name: str = "create") -> bool:
+    """Whether a method is the SDK's own, and not a mock or a wrapper."""
+    method = getattr(owner, name, None)
+    return type(method) is MethodType and method.__self__ is owner and _is_sdk_function(method.__func__)
+
+
+@lru_cache(maxsize=64, typed=True)  # Typed, as a proxy equals the function that it wraps.
+def _is_sdk_function(function: Any) -> bool:
+    """Wrappers copy names, but each function still runs in the module that defined it."""
+    if type(function) is not FunctionType or not function.__globals__["__name__"].startswith("openai."):
+        return False
+    return not hasattr(function, "__wrapped__") or _is_sdk_function(function.__wrapped__)
