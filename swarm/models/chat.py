@@ -1,6 +1,5 @@
 """The Chat Completions wire. Nothing unset is sent."""
 
-from dataclasses import replace
 from typing import Any
 
 from ..base.effects import Flow
@@ -25,16 +24,17 @@ class ChatWire(Wire):
     def stream_reader(self) -> None:
         return None
 
-    def learn_from(self, error: Exception, request: Request) -> bool:
+    def learn_from(self, error: Exception, request: Request, body: Json) -> bool:
         """The table cannot know everything: an Azure deployment's name, say, hides its model."""
         if getattr(error, "status_code", None) not in (400, 404, 422):
             return False
         endpoint, said = request.endpoint, str(error)
         if "v1/responses" in said and hasattr(endpoint.client, "responses"):
-            endpoint.responses_models.add(request.model)
+            endpoint.learnt.responses_models.add(request.model)
             return True
-        if "stream_options" in said and endpoint.provider.stream_usage:
-            endpoint.provider = replace(endpoint.provider, stream_usage=False)
+        ours_were_sent = "stream_options" in body and request.settings.get("stream_options") is None
+        if "stream_options" in said and ours_were_sent:
+            endpoint.learnt.refuses_stream_options = True
             return True
         return False
 
@@ -53,7 +53,7 @@ def chat_body(request: Request, replay: tuple[str, ...]) -> Json:
     body: Json = {"model": request.model, "messages": messages, **tool_fields}
     if request.stream:
         body["stream"] = True
-        if row.stream_usage:
+        if row.stream_usage and not request.endpoint.learnt.refuses_stream_options:
             body["stream_options"] = {"include_usage": True}
     if request.without_reasoning:
         body["reasoning_effort"] = "none"

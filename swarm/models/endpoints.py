@@ -4,10 +4,10 @@ import asyncio
 import os
 import threading
 import weakref
-from collections.abc import AsyncGenerator
+from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
-from dataclasses import replace
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 from ..errors import UsageError
 from .providers import PROVIDERS, Provider, provider_at
@@ -20,32 +20,45 @@ NO_MODEL = """No model is configured. Do one of these:
   - pass any OpenAI-compatible client: Swarm(client=...)"""
 
 
+@dataclass(slots=True)
+class Learnt:
+    """What a server's refusals have told us, so that only one request has to fail."""
+
+    responses_models: set[str] = field(default_factory=set)
+    """Models that need the Responses API."""
+    refuses_stream_options: bool = False
+
+
+class _Owner(NamedTuple):
+    """Connections cannot cross a fork, nor can async ones go from one event loop to another."""
+
+    process: int
+    loop: asyncio.AbstractEventLoop | None
+
+
+class _Made(NamedTuple):
+    client: Any
+    close: Callable[[], Any] | None
+
+
 class Endpoint:
     """A provider and its client. A client that is not given is made on first use, and is ours to close."""
 
     def __init__(self, provider: Provider, client: Any = None, *, is_async: bool = False) -> None:
         self.provider = provider
-        self.responses_models: set[str] = set()
-        """Models that the server has said need the Responses API."""
-        self._given, self._is_async = client, is_async and provider.name != "local"
-        self._made: dict[Any, tuple[Any, Any]] = {}
+        self.learnt = Learnt() if client is None else _learnt_through(client)
+        self._given = client
+        self._is_async = is_async and provider.name != "local"
+        self._made: dict[_Owner, _Made] = {}
         self._lock = threading.Lock()
 
     @property
     def client(self) -> Any:
         if self._given is not None:
             return self._given
-        # Connections belong to one event loop and to one process.
-        owner = (os.getpid(), asyncio._get_running_loop() if self._is_async else None)
-        if owner not in self._made:
-            with self._lock:
-                if owner not in self._made:
-                    self._made = {
-                        key: made for key, made in self._made.items() if not (key[1] and key[1].is_closed())
-                    }
-                    client = _make_client(self.provider, self._is_async)
-                    self._made[owner] = client, self._closer(client, owner[1])
-        return self._made[owner][0]
+        owner = _Owner(os.getpid(), _running_loop() if self._is_async else None)
+        made = self._made.get(owner) or self._make_for(owner)
+        return made.client
 
     @property
     def keys(self) -> list[Any]:
@@ -66,20 +79,41 @@ class Endpoint:
     def closers(self) -> list[Any]:
         """Forget the clients made so far. Returns what closes those that this loop or thread can."""
         made, self._made = self._made, {}
-        here = asyncio._get_running_loop()
-        return [close for (_, loop), (_, close) in made.items() if close and loop in (None, here)]
+        within_reach = [each for owner, each in made.items() if owner.loop in (None, _running_loop())]
+        return [each.close for each in within_reach if each.close]
 
-    def _closer(self, client: Any, loop: asyncio.AbstractEventLoop | None) -> Any:
-        if loop is None:
-            return (
-                None
-                if self._is_async or not hasattr(client, "close")
-                else weakref.finalize(self, client.close)
-            )
-        keeper = _close_at_end(client)
-        with suppress(StopIteration):
-            keeper.asend(None).send(None)
-        return keeper.aclose
+    def _make_for(self, owner: _Owner) -> _Made:
+        with self._lock:
+            if made := self._made.get(owner):  # Another thread was first.
+                return made
+            client = _make_client(self.provider, self._is_async)
+            made = _Made(client, self._closer(client, owner))
+            # A new dict, as other threads read the old one without the lock.
+            in_use = {other: each for other, each in self._made.items() if not _has_ended(other)}
+            self._made = in_use | {owner: made}
+            return made
+
+    def _closer(self, client: Any, owner: _Owner) -> Callable[[], Any] | None:
+        """What closes a client. It also runs by itself, for programs that never call `close`."""
+        if owner.loop:
+            keeper = _close_at_end(client)
+            with suppress(StopIteration):
+                keeper.asend(None).send(None)  # Runs it to its `yield`, which makes it known to the loop.
+            return keeper.aclose
+        if self._is_async or not hasattr(client, "close"):  # Only a loop can close an async client.
+            return None
+        return weakref.finalize(self, client.close)
+
+
+def _running_loop() -> asyncio.AbstractEventLoop | None:
+    try:
+        return asyncio.get_running_loop()
+    except RuntimeError:
+        return None
+
+
+def _has_ended(owner: _Owner) -> bool:
+    return owner.loop is not None and owner.loop.is_closed()
 
 
 async def _close_at_end(client: Any) -> AsyncGenerator[None, None]:
@@ -88,6 +122,25 @@ async def _close_at_end(client: Any) -> AsyncGenerator[None, None]:
         yield
     finally:
         await client.close()
+
+
+_learnt_by_id: dict[int, Learnt] = {}
+
+
+def _learnt_through(client: Any) -> Learnt:
+    """Kept for as long as a given client lives, without keeping it alive. It need not be hashable."""
+    try:
+        weakref.ref(client)
+        anchor = client
+    except TypeError:  # As for a SimpleNamespace. What it sends its requests with stands in for it.
+        create = getattr(getattr(client.chat, "completions", None), "create", None)
+        anchor = getattr(create, "__self__", create)
+    if id(anchor) not in _learnt_by_id:
+        try:
+            weakref.finalize(anchor, _learnt_by_id.pop, id(anchor), None)
+        except TypeError:
+            return Learnt()
+    return _learnt_by_id.setdefault(id(anchor), Learnt())
 
 
 class Endpoints:
@@ -121,9 +174,12 @@ class Endpoints:
 
     def model_for(self, endpoint: Endpoint) -> str | None:
         """The model for agents that name none. None stands for this library's default."""
-        named = os.environ.get("SWARM_PROVIDER")
-        applies = named == endpoint.provider.name if named else endpoint is self.default
-        model = (applies and os.environ.get("SWARM_MODEL")) or endpoint.provider.default_model
+        if named := os.environ.get("SWARM_PROVIDER"):
+            variable_applies = named == endpoint.provider.name
+        else:
+            variable_applies = endpoint is self.default
+        from_variable = os.environ.get("SWARM_MODEL") if variable_applies else None
+        model = from_variable or endpoint.provider.default_model
         if not model and not endpoint.may_have_default:
             raise UsageError(
                 f"Provider {endpoint.provider.name!r} has no default model. "
@@ -139,10 +195,16 @@ def _around(client: Any, provider: str | Provider | None) -> Endpoint:
     if not hasattr(client, "chat"):
         raise UsageError(f"A client needs chat.completions.create, and {type(client).__name__} has none.")
     if provider is None:
-        url = str(getattr(client, "base_url", ""))
-        provider = provider_at(url) if url.startswith("http") else Provider("client")
-        provider = "azure" if type(client).__name__.endswith("AzureOpenAI") else provider
-    return Endpoint(Provider.named(provider) if isinstance(provider, str) else provider, client)
+        provider = _provider_behind(client)
+    row = Provider.named(provider) if isinstance(provider, str) else provider
+    return Endpoint(row, client)
+
+
+def _provider_behind(client: Any) -> Provider:
+    if type(client).__name__.endswith("AzureOpenAI"):
+        return Provider.named("azure")
+    url = str(getattr(client, "base_url", ""))
+    return provider_at(url) if url.startswith("http") else Provider("client")
 
 
 def _default_row(provider: str | Provider | None, api_key: str | None, base_url: str | None) -> Provider:
@@ -175,14 +237,15 @@ def _make_client(row: Provider, is_async: bool) -> Any:
 
         return LocalClient()
     key = (row.api_key or os.environ.get(row.key_variable or "", "")).strip()
+    for_openai = row.key_variable == "OPENAI_API_KEY"
     if row.needs_key and not key:
-        own = f"Provider {row.name!r} needs a key: set {row.key_variable or 'its key_variable'}, or pass api_key=."
-        raise UsageError(NO_MODEL if row.key_variable == "OPENAI_API_KEY" else own)
+        variable = row.key_variable or "its key_variable"
+        advice = f"Provider {row.name!r} needs a key: set {variable}, or pass api_key=."
+        raise UsageError(NO_MODEL if for_openai else advice)
     if not (key.isascii() and key.isprintable()):  # The HTTP library's own complaint would quote the key.
         raise UsageError(f"The key for provider {row.name!r} holds characters that no header can carry.")
     if not row.base_url:
         raise UsageError(
             f"Provider {row.name!r} needs an address: set {row.name.upper()}_BASE_URL, or pass base_url=."
         )
-    for_openai = row.key_variable == "OPENAI_API_KEY"
     return make_client(row.base_url, key or "none", is_async=is_async, for_openai=for_openai)

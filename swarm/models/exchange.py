@@ -31,8 +31,9 @@ def ask(request: Request, speaker: str) -> Flow[Reply]:
     while True:
         wire = wire_for(request)
         reader = Reader(wire, request, speaker)
+        body = wire.request(request)
         try:
-            answer = yield from wire.send(request.endpoint.client, wire.request(request))
+            answer = yield from wire.send(request.endpoint.client, body)
             return (yield from reader.read(answer))
         except Exception as error:
             hide_keys(error, request)
@@ -42,7 +43,7 @@ def ask(request: Request, speaker: str) -> Flow[Reply]:
                 retries -= 1
                 told = {"role": "user", "content": REJECTED_CALL.format(clip(str(error), 500))}
                 request = replace(request, history=[*request.history, told])
-            elif not wire.learn_from(error, request):
+            elif not wire.learn_from(error, request, body):
                 _advise(error, request, speaker)
                 raise
 
@@ -75,7 +76,7 @@ def wire_for(request: Request) -> Wire:
 
 def _needs_responses(request: Request) -> bool:
     endpoint = request.endpoint
-    if request.model in endpoint.responses_models:
+    if request.model in endpoint.learnt.responses_models:
         return True
     if request.without_reasoning:  # Chat Completions then takes tools, and `stop` and `seed` too.
         return False

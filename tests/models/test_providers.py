@@ -1,7 +1,10 @@
 """Each row of the table, against a server that enforces that provider's rules."""
 
 import copy
+import gc
 import json
+import weakref
+from types import SimpleNamespace
 
 import openai
 import pytest
@@ -211,6 +214,33 @@ def test_a_server_that_refuses_stream_options_is_asked_without_them(serve):
     for _ in range(2):
         assert list(client.run(Agent(), user(), stream=True))[-1]["response"].messages[-1]["content"] == "OK"
     assert len(server.requests) == 3
+
+
+def test_stream_options_that_the_agent_sets_are_not_sent_for_ever(serve):
+    server, client = serve("azure"), Swarm(provider="azure")
+    server.model = lambda body: failure(400, "Unrecognized request argument supplied: stream_options")
+    with pytest.raises(openai.BadRequestError):
+        list(client.run(Agent(model_settings={"stream_options": {}}), user(), stream=True))
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("wrapped", [False, True], ids=["stock", "in a namespace"])
+@pytest.mark.parametrize("lesson", ["stream_options", "/v1/responses"])
+def test_a_refusal_is_remembered_for_an_agents_own_client_which_is_not_kept_alive(lesson, wrapped, serve):
+    server, client = serve("azure"), Swarm()
+    server.model = lambda body: failure(400, f"See {lesson}") if "stream_options" in body else "OK"
+    own = openai.OpenAI(base_url=server.url, api_key=server.key)
+    agent = Agent(provider=SimpleNamespace(chat=own.chat, responses=own.responses) if wrapped else own)
+
+    for _ in range(3):
+        list(client.run(agent, user(), stream=True))
+
+    assert len(server.requests) == 4
+    own.close()
+    alive = weakref.ref(own)
+    del own, agent
+    gc.collect()
+    assert alive() is None
 
 
 def test_a_missing_model_is_named_with_its_remedy(serve, mode):
