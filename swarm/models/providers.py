@@ -61,17 +61,24 @@ def add_provider(provider: Provider) -> None:
     PROVIDERS[provider.name] = provider
 
 
+_COMMON_ADDRESSES = ("localhost:8000", "localhost:8080")
+"""Any program may listen here, `swarm serve` included, so these earn no provider's rewrites or key."""
+
+
 def provider_at(url: str) -> Provider:
     """The provider at an address, or a row without quirks that is named for the address."""
     address = _address(url)
-    for row in PROVIDERS.values():
-        if (row.base_url and _address(row.base_url) == address) or address.endswith(row.hosts):
-            return row
+    if address not in _COMMON_ADDRESSES:
+        for row in PROVIDERS.values():
+            is_its_own = row.base_url and _address(row.base_url) == address
+            if is_its_own or address.endswith(row.hosts):
+                return row
     return Provider(address, needs_key=False)
 
 
 def _address(url: str) -> str:
-    return urlsplit(url).netloc.rpartition("@")[2].lower().replace("127.0.0.1", "localhost")
+    host_and_port = urlsplit(url).netloc.rpartition("@")[2].lower()
+    return host_and_port.replace("127.0.0.1", "localhost")
 
 
 _NEW_LIMIT = {"max_tokens": "max_completion_tokens"}

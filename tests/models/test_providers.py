@@ -262,8 +262,8 @@ def test_a_missing_model_is_named_with_its_remedy(serve, mode):
         ("https://api.deepseek.com/v1", "deepseek"),
         ("https://openrouter.ai/api/v1", "openrouter"),
         ("http://127.0.0.1:11434/v1", "ollama"),
-        ("http://localhost:8000/v1", "vllm"),
-        ("http://localhost:8080/v1", "llamacpp"),
+        ("http://localhost:8000/v1", "localhost:8000"),
+        ("http://127.0.0.1:8080/v1", "localhost:8080"),
         ("http://localhost:1234/v1", "lmstudio"),
         ("https://api.groq.com.example.org/v1", "api.groq.com.example.org"),
     ],
@@ -281,6 +281,14 @@ def test_a_stock_client_at_a_known_address_gets_its_quirks(url, name):
     )
     asked = {"role": "assistant", "tool_calls": [entry("call_1", "add", "{}")]}
     assert Swarm(stock).run(Agent(), [*user(), asked, *user()]).record.steps[0].provider == name
+
+
+@pytest.mark.parametrize(("name", "port"), [("vllm", 8000), ("llamacpp", 8080)])
+def test_a_common_port_gets_a_providers_key_only_when_the_provider_is_named(name, port, monkeypatch):
+    monkeypatch.setenv(rules.KEY_VARIABLES[name], "its-own-key")
+    url = f"http://localhost:{port}/v1"  # Nothing is sent there.
+    with Swarm(base_url=url) as unnamed, Swarm(provider=name, base_url=url) as named:
+        assert (unnamed.client.api_key, named.client.api_key) == ("none", "its-own-key")
 
 
 def test_a_provider_can_be_added(serve, mode, monkeypatch):
