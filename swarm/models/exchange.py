@@ -9,7 +9,7 @@ from ..base.effects import Closing, Flow
 from ..base.text import Json, clip, json_bytes, parse_json
 from ..errors import ModelError, UsageError
 from .chat import ChatWire
-from .merging import MALFORMED, Merger, RejectedCallError, Reply
+from .merging import MALFORMED, Merger, Reply
 from .request import Request
 from .responses import ResponsesWire
 from .retirements import retirement_notice, warn_once
@@ -159,7 +159,8 @@ def _hide(error: BaseException, key: str) -> None:
 
 
 def _is_rejected_call(error: Exception) -> bool:
-    return isinstance(error, RejectedCallError) or getattr(error, "code", None) == "tool_use_failed"
+    """Whether the server checked the model's tool call itself, and refused it."""
+    return getattr(error, "code", None) == "tool_use_failed"
 
 
 def _advise(error: Exception, request: Request, speaker: str) -> None:

@@ -213,13 +213,11 @@ def _joined(value: Any) -> Any:
     return [_joined(item) for item in value] if isinstance(value, list) else value
 
 
-class RejectedCallError(ModelError):
-    """The server checked the model's tool call itself, and refused it."""
-
-
-def _failure(error: Any) -> ModelError:
-    details = error if isinstance(error, dict) else {}
-    kind = RejectedCallError if details.get("code") == "tool_use_failed" else ModelError
-    return kind(
-        f"The server reported a failure inside its reply: {clip(str(details.get('message') or error), 500)}"
-    )
+def _failure(reported: Any) -> ModelError:
+    """It has `code` and `body`, as the SDK's error for a failed status has."""
+    details = reported if isinstance(reported, dict) else {}
+    said = clip(str(details.get("message") or reported), 500)
+    code = details.get("code")
+    error = ModelError(f"The server reported a failure inside its reply: {said}")
+    vars(error).update(code=None if code is None else str(code), body=reported)
+    return error

@@ -67,6 +67,8 @@ class Chunks:
         self._http = answer if _is_http(answer) else None
         self._partial: list[bytes] = []
         self._data: list[bytes] = []
+        self._unframed: list[bytes] = []
+        """The lines of a JSON body that came in place of events."""
         self.ended = self._said_done = False
         if self._http:
             is_async = _is_async_iterable(answer.stream)
@@ -79,7 +81,7 @@ class Chunks:
     def read(self, piece: Any) -> list[Json]:
         if piece is END:
             self.ended = True
-            return self._events(b"\n\n")
+            return self._events(b"\n\n") + self._unframed_failure()
         return self._events(piece) if self._http else [plain(piece)]
 
     def failed(self, error: Exception) -> list[Json]:
@@ -94,7 +96,8 @@ class Chunks:
 
     def _events(self, piece: bytes) -> list[Json]:
         """Server-sent events, read from bytes: decoding line by line would cost more than all the rest."""
-        if piece.endswith(b"}\n\n") and piece.startswith(b"data: {") and not (self._partial or self._data):
+        is_between_events = not (self._partial or self._data)
+        if is_between_events and piece.startswith(b"data: {") and piece.endswith(b"}\n\n"):
             try:  # Most pieces are one whole event.
                 return [from_json(piece[6:])]
             except ValueError:
@@ -115,7 +118,16 @@ class Chunks:
                     self._said_done = True
                 elif event.strip():
                     events.append(_decode(event))
+            elif line.startswith(b"error:"):  # As older builds of llama-server report one.
+                events.append({"error": _parsed(line[6:]) or line[6:].decode(errors="replace")})
+            elif self._unframed or line.startswith((b"{", b"[")):
+                self._unframed.append(line)
         return events
+
+    def _unframed_failure(self) -> list[Json]:
+        """Gateways that have already sent their 200 may go on with an ordinary error body."""
+        body: Any = _parsed(b"\n".join(self._unframed)) if self._unframed else None
+        return [body] if _is_failure(body) else []
 
 
 def _stream_failure(error: Exception, response: Any) -> Exception:
@@ -127,11 +139,23 @@ def _stream_failure(error: Exception, response: Any) -> Exception:
     return kind(request=response.request)
 
 
-def _decode(data: bytes) -> Json:
+def _parsed(data: bytes) -> Any:
+    """None if it is not JSON. An error comes out of the list that Gemini puts it in."""
     try:
-        decoded = parse_json(data)
+        value = parse_json(data)
     except ValueError:
-        decoded = None
+        return None
+    if type(value) is list and value and _is_failure(value[0]):
+        return value[0]
+    return value
+
+
+def _is_failure(body: Any) -> bool:
+    return type(body) is dict and bool(body.get("error"))
+
+
+def _decode(data: bytes) -> Json:
+    decoded = _parsed(data)
     if type(decoded) is not dict:
         raise ModelError(f"The server's reply is not a JSON object: {clip(repr(data[:300]))}")
     return decoded

@@ -8,6 +8,8 @@ from typing import Any
 from ..base.effects import Flow
 from ..base.text import Json
 from ..errors import ModelError
+from .complaints import complaint_in
+from .refusals import RefusedError, refusal_of
 from .request import Request
 
 
@@ -36,11 +38,13 @@ class Wire(ABC):
 
     def is_outage(self, error: Exception) -> bool:
         """Whether the model is down or rate-limited, so that another might answer."""
-        status = getattr(error, "status_code", None)
-        if isinstance(status, int):
-            return _is_outage_status(status)
-        if isinstance(error, ModelError):
+        complaint = complaint_in(error)
+        if complaint and complaint.status and _is_outage_status(complaint.status):
             return True
+        if isinstance(error, RefusedError):
+            return False
+        if isinstance(error, ModelError):  # A reply that failed, unless it failed for what we sent.
+            return refusal_of(error) in (None, "unknown")
         openai = sys.modules.get("openai")  # It is slow to import, and if nobody has, this is not its error.
         return openai is not None and isinstance(error, openai.APIConnectionError)
 

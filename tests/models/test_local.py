@@ -16,6 +16,7 @@ from swarm.errors import MissingExtraError, ModelError, UsageError
 from swarm.models import local
 from swarm.models.local import LocalClient
 from swarm.models.local.prompt import ChatTemplate
+from swarm.models.refusals import refusal_of
 from swarm.util import function_to_json
 from tests.models.tiny_model import CHATML, WITH_TOOLS, write_model
 from tests.modes import user
@@ -259,6 +260,21 @@ def test_a_bad_request_names_its_cause_and_leaves_the_model_working(talker, requ
     with pytest.raises(error, match=cause):
         create(talker, **request_)
     assert answer(talker)[2] == "stop"
+
+
+@pytest.mark.parametrize("stream", [False, True])
+@pytest.mark.parametrize(
+    "request_, kind",
+    [
+        ({"messages": user("x" * 3000)}, "size"),
+        ({"messages": user([{"type": "image_url", "image_url": {"url": "x"}}])}, "media"),
+        ({"tools": [ADD], "tool_choice": "image"}, None),
+    ],
+)
+def test_a_refusal_says_what_it_is_for(talker, request_, kind, stream):
+    with pytest.raises(ModelError, match="local model") as raised:
+        list(create(talker, stream=stream, **request_))
+    assert refusal_of(raised.value) == kind
 
 
 def test_a_folder_that_holds_no_chat_model_is_refused(tmp_path):

@@ -13,6 +13,7 @@ from typing import Any
 from ...base.text import Json
 from ...errors import ModelError, SwarmError, UsageError, require
 from ..merging import Merger
+from ..refusals import RefusedError
 from ..request import SDK_OPTIONS
 from .model import SAMPLING, TEMPLATE_OPTIONS, Model
 
@@ -68,6 +69,8 @@ def load(name: str) -> Model:
 def _explained(kind: type[SwarmError], what: str) -> Iterator[None]:
     try:
         yield
+    except RefusedError as error:
+        raise RefusedError(f"{what}: {error}", error.refusal) from None
     except Exception as error:  # The hub, Jinja and mistralrs share no narrower base class.
         raise kind(f"{what}: {error}") from error
 

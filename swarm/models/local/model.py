@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...base.text import Json
+from ..refusals import RefusedError
 from ..request import chosen_tool
 from .prompt import ChatTemplate, call_grammar, json_rule, split_calls, wants_typed_output
 
@@ -88,9 +89,10 @@ class Model:
             # The start of a huge prompt is enough to refuse it, and is counted quickly.
             length = len(self._runner.tokenize_text(prompt[: 32 * limit], False, None))
         if length >= limit:
-            raise ValueError(
+            raise RefusedError(
                 f"the prompt is too long: {length} tokens or more, and the model holds {limit}. "
-                "Shorten the messages, or trim them with Agent(history=...)"
+                "Shorten the messages, or trim them with Agent(history=...)",
+                "size",
             )
         return limit - length
 

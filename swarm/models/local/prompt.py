@@ -17,6 +17,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ...base.text import Json, content_text, is_handoff_text, well_formed
 from ...tools.output import FINAL_ANSWER
+from ..refusals import RefusedError
 
 to_json = partial(json.dumps, ensure_ascii=False)
 
@@ -100,7 +101,7 @@ def _for_template(message: Json) -> Json:
     content = message.get("content")
     parts = content if isinstance(content, list) else []
     if others := {part["type"] for part in parts} - {"text"}:
-        raise ValueError(f"it reads only text, and a message holds a part of type {min(others)!r}")
+        raise RefusedError(f"it reads only text, and a message holds a part of type {min(others)!r}", "media")
     role = "system" if message["role"] == "developer" else message["role"]
     result = {**message, "role": role, "content": content_text(content)}
     if calls := message.get("tool_calls"):
