@@ -31,7 +31,8 @@ def wire_messages(history: list[Json], row: Provider, replay: tuple[str, ...]) -
             continue
         if row.foreign_message:
             sent |= row.foreign_message
-        if own := message.get("provider") == row.name:
+        own = message.get("provider") == row.name
+        if own:
             sent |= {field: message[field] for field in replay if message.get(field)}
         if calls := message.get("tool_calls"):
             sent["content"] = sent["content"] or row.content_beside_calls
@@ -68,8 +69,9 @@ def _results(history: list[Json], position: int) -> Iterator[Json]:
 
 
 def _wire_call(call: Json, row: Provider, used_ids: set[str], own: bool) -> Json:
-    call_id = call.get("id")
-    if not (isinstance(call_id, str) and re.fullmatch(row.call_ids, call_id)) or call_id in used_ids:
+    call_id: Any = call.get("id")
+    is_legal = isinstance(call_id, str) and re.fullmatch(row.call_ids, call_id)
+    if not is_legal or call_id in used_ids:
         call_id = hashlib.sha256(ascii((call_id, len(used_ids))).encode()).hexdigest()[:9]
     used_ids.add(call_id)
     function = call.get("function") or {}
@@ -128,13 +130,10 @@ def tool_traffic_as_text(wire: list[Json]) -> list[Json]:
     rewritten = []
     for message in wire:
         if calls := message.get("tool_calls"):
-            lines = [
-                f"[Called {call['function']['name']} with {call['function']['arguments']}]" for call in calls
-            ]
-            message = {
-                "role": "assistant",
-                "content": "\n".join([content_text(message["content"]), *lines]).strip(),
-            }
+            functions = [call["function"] for call in calls]
+            lines = [f"[Called {function['name']} with {function['arguments']}]" for function in functions]
+            text = "\n".join([content_text(message["content"]), *lines]).strip()
+            message = {"role": "assistant", "content": text}
         elif message["role"] == "tool":
             message = {
                 "role": "user",

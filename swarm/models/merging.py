@@ -68,7 +68,11 @@ class Merger:
             raise _failure(chunk["error"])
         if usage := chunk.get("usage"):
             self._usage = _checked_usage(usage)
-        if not (choices := chunk.get("choices")) or (choice := choices[0]).get("index"):
+        choices = chunk.get("choices")
+        if not choices:
+            return None
+        choice = choices[0]
+        if choice.get("index"):  # Only the first of several replies is read.
             return None
         if reason := choice.get("finish_reason"):
             if reason in _FAILED:
@@ -90,7 +94,8 @@ class Merger:
             extras = {key: value for key, value in delta.items() if value and key not in _KNOWN}
             _accumulate(self._extras, extras)
             shown |= extras
-        return shown if content or calls or len(shown) > 3 else None
+            return shown if content or calls or extras else None
+        return shown if content or calls else None
 
     def add_whole(self, completion: Json) -> None:
         choice = (completion.get("choices") or [{}])[0]
@@ -98,16 +103,14 @@ class Merger:
         calls = [call | {"index": index} for index, call in enumerate(message.get("tool_calls") or ())]
         for call in calls:  # Each entry is a call of its own, whatever its id.
             self._start_call(call["index"])
-        self.add(completion | {"choices": [choice | {"index": 0, "delta": message | {"tool_calls": calls}}]})
+        delta = message | {"tool_calls": calls}
+        self.add(completion | {"choices": [choice | {"index": 0, "delta": delta}]})
         if not message and not self.finish_reason:
             raise ModelError("The server's reply holds no message.")
 
     def reply(self, provider: str) -> Reply:
-        if (
-            self.finish_reason in ("length", "content_filter")
-            and self._calls
-            and not self._calls[-1].arguments
-        ):
+        was_cut_off = self.finish_reason in ("length", "content_filter")
+        if was_cut_off and self._calls and not self._calls[-1].arguments:
             self._calls.pop()  # Cut off before its arguments, it would pass for a call with none.
         used: set[str] = set()
         calls = [_finished(call, used) for call in self._calls if call.name or call.arguments]
@@ -124,9 +127,10 @@ class Merger:
         if not isinstance(arguments, str):
             arguments = "" if arguments is None else json.dumps(arguments, ensure_ascii=False)
         call = self._call_for(entry.get("index"), call_id, name, arguments)
-        new_id = None if call.id else call_id or None
-        if new_id:
-            call.id, self._by_id[entry.get("index"), new_id] = new_id, call
+        new_id = None
+        if call_id and not call.id:
+            new_id = call.id = call_id
+            self._by_id[entry.get("index"), call_id] = call
         name = "" if name == call.name else name  # Some servers repeat the whole name in every chunk.
         call.name += name
         if arguments:
@@ -139,7 +143,8 @@ class Merger:
     def _call_for(self, index: Any, call_id: str, name: str, arguments: str) -> _Call:
         """By id, else by index, else the latest call. Indexes may be absent, constant or offset."""
         call = self._by_id.get((index, call_id)) or self._by_index.get(index)
-        if self._calls and not call and (index is None or not (call_id or name)):
+        may_continue = index is None or not (call_id or name)
+        if self._calls and not call and may_continue:
             call = self._calls[-1]
         if call is None or (call_id and call.id and call_id != call.id):
             return self._start_call(index)
@@ -198,7 +203,8 @@ def _add_block(blocks: list[Json], block: Json) -> None:
     prose = next((key for key in ("text", "summary") if block.get("type") == f"reasoning.{key}"), None)
     last = blocks[-1] if blocks else {}
     same = all(last.get(key) == block.get(key) for key in ("type", "index"))
-    if not (prose and same) or (last.get("signature") and block.get("signature") and block.get(prose)):
+    is_signed_anew = prose and block.get(prose) and block.get("signature") and last.get("signature")
+    if not (prose and same) or is_signed_anew:
         blocks.append({})
     blocks[-1] |= {key: value for key, value in block.items() if key != prose and value not in (None, "")}
     if prose:
