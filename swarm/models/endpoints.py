@@ -64,7 +64,9 @@ class Endpoint:
     def keys(self) -> list[Any]:
         """What may be its API key. No client is made to find out."""
         row = self.provider
-        return [row.api_key, os.environ.get(row.key_variable or ""), getattr(self._given, "api_key", None)]
+        clients = [self._given, *(made.client for made in self._made.values())]
+        in_use = [getattr(client, "api_key", None) for client in clients]  # A program may have changed it.
+        return [row.api_key, os.environ.get(row.key_variable or ""), *in_use]
 
     @property
     def may_have_default(self) -> bool:

@@ -1,7 +1,6 @@
 """One request to one endpoint, on whichever wire it needs."""
 
 import re
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -140,10 +139,7 @@ def whole_message_chunks(content: str | None, speaker: str) -> list[Json]:
 
 def hide_keys(error: BaseException, request: Request) -> None:
     """Some servers quote the key that they refuse, and errors get printed and logged."""
-    keys = []
-    with suppress(UsageError):
-        keys = [getattr(request.endpoint.client, "api_key", None)]
-    for key in keys:
+    for key in request.endpoint.keys:
         if isinstance(key, str) and len(key) >= 8:  # A shorter one is a stand-in word.
             _hide(error, key)
 
