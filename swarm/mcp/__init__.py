@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import weakref
 from collections import Counter
 from collections.abc import Collection
@@ -11,6 +10,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 from ..base.effects import Do, Flow, Together
+from ..base.processes import PerProcess
 from ..base.text import legal_name, tagged_name
 from ..errors import require
 from ..schemas.mcp import MCPConnection
@@ -26,13 +26,13 @@ _TERMS = {"allowed_tools", "approval", "prefix", "timeout"}
 
 class McpServers:
     def __init__(self) -> None:
-        self._servers: dict[tuple[int, str], McpServer] = {}
-        # Collection can happen on any thread, so it must not wait. `mcp_server` does the waiting at exit.
+        self._servers: PerProcess[dict[str, McpServer]] = PerProcess(dict)
+        # Collection can happen on any thread, so it must not wait. `server.py` does the waiting at exit.
         weakref.finalize(self, _close, self._servers).atexit = False
 
     def tools(self, connections: list[MCPConnection], taken: Collection[str]) -> Flow[list[Tool]]:
         """The servers' tools, under names that are legal, distinct and not in `taken`."""
-        if not self._servers:
+        if not self._servers.get():
             yield Do(partial(require, "mcp", "mcp"))  # Slow to import, so not on the caller's event loop.
         servers = [self._server(connection) for connection in connections]
         if cold := [_prepare(server) for server in servers if not server.ready]:
@@ -49,21 +49,22 @@ class McpServers:
         wait(_close(self._servers))
 
     def _server(self, connection: MCPConnection) -> McpServer:
-        # By value, so that agents which are rebuilt for each request share a server. A fork starts its own.
-        key = os.getpid(), connection.model_dump_json(exclude=_TERMS)
-        if server := self._servers.get(key):
+        # By value, so that agents which are rebuilt for each request share a server.
+        key, servers = connection.model_dump_json(exclude=_TERMS), self._servers.get()
+        if server := servers.get(key):
             return server
         from .server import McpServer
 
-        return self._servers.setdefault(key, McpServer(connection.model_copy(deep=True)))
+        return servers.setdefault(key, McpServer(connection.model_copy(deep=True)))
 
 
 def _prepare(server: McpServer) -> Flow[None]:
     yield Do(server.prepare, inline=True)
 
 
-def _close(servers: dict[tuple[int, str], McpServer]) -> list[Future[None]]:
-    return [servers.pop(key).close() for key in list(servers) if key[0] == os.getpid()]
+def _close(servers: PerProcess[dict[str, McpServer]]) -> list[Future[None]]:
+    own = servers.if_made() or {}
+    return [own.pop(key).close() for key in list(own)]
 
 
 def _named_apart(offers: dict[Tool, str], taken: Collection[str]) -> list[Tool]:

@@ -6,7 +6,6 @@ can share a server, and no loop of the caller's has to outlast it.
 
 import asyncio
 import atexit
-import os
 import threading
 from concurrent.futures import Future
 from functools import partial
@@ -15,6 +14,8 @@ from typing import Any
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError
 
+from ..base.loops import new_loop
+from ..base.processes import PerProcess
 from ..base.text import Json, legal_name
 from ..errors import MCPError, ToolError, UsageError
 from ..schemas.mcp import MCPConnection
@@ -31,25 +32,18 @@ _UNKNOWN = "The call may or may not have taken effect, and was not sent again."
 class _Background:
     """The event loop, and every session that has not finished closing."""
 
-    lock = threading.Lock()
-    by_process: dict[int, "_Background"] = {}
-
     def __init__(self) -> None:
-        self.loop = asyncio.new_event_loop()
+        self.loop = new_loop()
         self.sessions: dict[McpSession, McpServer] = {}
         threading.Thread(target=self.loop.run_forever, name="swarm-mcp", daemon=True).start()
 
-    @classmethod
-    def get(cls) -> "_Background":
-        with cls.lock:
-            if os.getpid() not in cls.by_process:
-                cls.by_process[os.getpid()] = cls()
-            return cls.by_process[os.getpid()]
+
+_background = PerProcess(_Background)
 
 
 @atexit.register
 def _close_at_exit() -> None:
-    if background := _Background.by_process.get(os.getpid()):
+    if background := _background.if_made():
         for closing in [server.close() for server in background.sessions.copy().values()]:
             closing.result()
 
@@ -59,7 +53,7 @@ class McpServer:
         self.connection = connection
         self._listed: dict[str, types.Tool] = {}
         self._offers: dict[str, tuple[object, list[Tool]]] = {}
-        self._background = _Background.get()
+        self._background = _background.get()
         self._session: McpSession | None = None
         self._connecting: asyncio.Task[McpSession] | None = None
         self._closed = False
