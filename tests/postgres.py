@@ -12,9 +12,10 @@ import signal
 import socket
 import subprocess
 import tempfile
+import threading
 import time
 import uuid
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -30,6 +31,15 @@ def binaries():
 
 def available():
     return bool(os.environ.get("SWARM_TEST_POSTGRES_URL") or binaries())
+
+
+def _free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def _at(url, port):
+    return make_url(url).set(host="127.0.0.1", port=port).render_as_string(hide_password=False)
 
 
 @functools.cache
@@ -60,8 +70,7 @@ def server_url(durable):
         "-N",
     ]
     subprocess.run([binaries() / "initdb", *setup], check=True, stdout=subprocess.DEVNULL, **owner)
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = _free_port()
     settings = ["-D", data, "-h", "127.0.0.1", "-p", str(port), "-k", home, *([] if durable else ["-F"])]
     with open(f"{home}/log", "w") as log:
         server = subprocess.Popen([binaries() / "postgres", *settings], stdout=log, stderr=log, **owner)
@@ -101,3 +110,80 @@ def outage(url):
             yield
         finally:
             admin.execute(f"ALTER DATABASE {name} ALLOW_CONNECTIONS true")
+
+
+def advisory_locks(url):
+    """How many are held in that database."""
+    count = (
+        "SELECT count(*) FROM pg_locks JOIN pg_database ON oid = database "
+        "WHERE locktype = 'advisory' AND datname = current_database()"
+    )
+    with psycopg.connect(url) as connection:
+        return connection.execute(count).fetchone()[0]
+
+
+@contextmanager
+def pooler(url, mode, size=20, **settings):
+    """The same database, through a real PgBouncer."""
+    program = shutil.which("pgbouncer") or shutil.which("/usr/sbin/pgbouncer")
+    if not program:
+        pytest.skip("no PgBouncer")
+    target, port = make_url(url), _free_port()
+    with tempfile.TemporaryDirectory(prefix="swarm-pgbouncer-") as home:
+        settings |= {"listen_addr": "127.0.0.1", "listen_port": port, "unix_socket_dir": ""}
+        settings |= {"auth_type": "plain", "auth_file": "users", "pool_mode": mode, "default_pool_size": size}
+        lines = ["[databases]", f"* = host={target.host} port={target.port or 5432}", "[pgbouncer]"]
+        lines += [f"{name} = {value}" for name, value in settings.items()]
+        Path(home, "ini").write_text("\n".join(lines))
+        Path(home, "users").write_text(f'"{target.username}" "{target.password or ""}"')
+        owner = {}
+        if os.geteuid() == 0:  # It refuses to run as root.
+            shutil.chown(home, "nobody")
+            owner["user"] = "nobody"
+        process = subprocess.Popen([program, "-q", "ini"], cwd=home, **owner)
+        try:
+            while not _listens(port):
+                assert process.poll() is None, "PgBouncer did not start."
+                time.sleep(0.01)
+            yield _at(url, port)
+        finally:
+            process.kill()
+            process.wait()
+
+
+def _listens(port):
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
+@contextmanager
+def relay(url):
+    """The same database, and an event. While that is clear, the database seems to hang."""
+    target, flowing = make_url(url), threading.Event()
+    flowing.set()
+
+    def forward(source, sink):
+        with suppress(OSError):
+            while data := source.recv(65536):
+                flowing.wait()
+                sink.sendall(data)
+            sink.shutdown(socket.SHUT_WR)
+
+    def accept():
+        with suppress(OSError):
+            while True:
+                near = sockets.enter_context(listener.accept()[0])
+                far = sockets.enter_context(socket.create_connection((target.host, target.port or 5432)))
+                for source, sink in ((near, far), (far, near)):
+                    sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    threading.Thread(target=forward, args=(source, sink), daemon=True).start()
+
+    with ExitStack() as sockets:
+        listener = sockets.enter_context(socket.create_server(("127.0.0.1", 0)))
+        threading.Thread(target=accept, daemon=True).start()
+        try:
+            yield _at(url, listener.getsockname()[1]), flowing
+        finally:
+            flowing.set()
+            with suppress(OSError):
+                listener.shutdown(socket.SHUT_RDWR)  # Ends `accept`.

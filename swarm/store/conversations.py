@@ -1,46 +1,28 @@
-"""The store as programs see it, and the journal that a run writes to."""
+"""The store as programs see it."""
 
 from __future__ import annotations
 
 import builtins
 import json
-import time
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Row, bindparam, inspect, select
-from sqlalchemy.exc import IntegrityError
 
 from ..base.text import Json, clip
-from ..errors import BusyError, StoreError, UnknownConversationError, UsageError
+from ..errors import StoreError, UnknownConversationError, UsageError
 from ..schemas.steps import Step
-from .databases import Release, database_at
-from .format import (
-    PENDING_CHANGE,
-    VERSION,
-    conversations,
-    decode_steps,
-    encode,
-    encode_step,
-    entries,
-    prompt_of,
-    tables,
-)
+from .format import VERSION, conversations, decode_steps, decoding, entries, tables
 from .job_rows import delete_jobs
+from .journal import StoredJournal
+from .urls import database_at
 
 MAX_ID_LENGTH = 256
 
 # Built once: building a statement costs more than running it.
-_ADD_ENTRY = entries.insert()
-_ADD_CONVERSATION = conversations.insert()
-_TOUCH = (
-    conversations.update()
-    .where(conversations.c.id == bindparam("key"))
-    .values(updated=bindparam("now"), pending=conversations.c.pending + bindparam("change"))
-)
 _ENTRIES = (
     select(conversations.c.format, entries.c.entry)
     .join_from(conversations, entries)
@@ -101,12 +83,22 @@ class Store:
     def journal(self, conversation_id: str) -> StoredJournal:
         return StoredJournal(self, checked_id(conversation_id))
 
+    @contextmanager
+    def borrowed(self, conversation_id: str) -> Iterator[StoredJournal]:
+        """Its journal, for code that may block. The lock is free when the block has ended."""
+        journal = self.journal(conversation_id)
+        try:
+            yield journal
+        finally:
+            if freed := journal.close():
+                freed.result()
+
     def read(self, conversation_id: str) -> tuple[builtins.list[Json], builtins.list[Step]]:
         """Its entries and steps so far. Takes no lock, so it works while the conversation runs."""
-        rows = self._rows(_ENTRIES_AND_STEPS, self.possible_id(conversation_id))
+        rows = self.rows(self.possible_id(conversation_id), with_steps=True)
         if not rows:
             raise _unknown(conversation_id)
-        with _decoding(conversation_id):
+        with decoding(conversation_id):
             steps = [*decode_steps(row.step for row in rows if row.step)]
             return [json.loads(row.entry) for row in rows], steps
 
@@ -127,12 +119,19 @@ class Store:
 
     def delete(self, conversation_id: str) -> None:
         """With its jobs. Raises BusyError while it runs or has a queued job."""
-        with closing(self.journal(self.possible_id(conversation_id))) as journal:
+        with self.borrowed(self.possible_id(conversation_id)) as journal:
             journal.lock()
             with self.transaction(f"delete conversation {conversation_id!r}") as connection:
                 removal = conversations.delete().where(conversations.c.id == conversation_id)
-                if not connection.execute(removal).rowcount + delete_jobs(connection, conversation_id):
-                    raise _unknown(conversation_id)
+                removed = connection.execute(removal).rowcount + delete_jobs(connection, conversation_id)
+        try:  # Even if there was nothing to remove, so that a second call finishes what the first began.
+            with self.database.errors("erase deleted text"):
+                self.database.erase_deleted()
+        except StoreError as error:
+            advice = f"Conversation {conversation_id!r} is gone from the tables. Delete it again to erase it."
+            raise type(error)(f"{error}. {advice}") from None
+        if not removed:
+            raise _unknown(conversation_id)
 
     def close(self) -> None:
         """End idle connections. Using it again opens new ones."""
@@ -147,7 +146,8 @@ class Store:
             )
         return conversation_id
 
-    def _rows(self, query: Any, conversation_id: str) -> Sequence[Row[Any]]:
+    def rows(self, conversation_id: str, *, with_steps: bool = False) -> Sequence[Row[Any]]:
+        query = _ENTRIES_AND_STEPS if with_steps else _ENTRIES
         with self.transaction(f"read conversation {conversation_id!r}") as connection:
             rows = connection.execute(query, {"key": conversation_id}).all()
         if rows and rows[0].format > VERSION:
@@ -158,76 +158,12 @@ class Store:
         return rows
 
 
-class StoredJournal:
-    """See `swarm.engine.entries.Journal`."""
-
-    def __init__(self, store: Store, conversation_id: str) -> None:
-        self._store, self._id = store, conversation_id
-        self._release: Release | None = None
-        self._position = 0
-        self._prompt: Json | None = None
-
-    def lock(self) -> None:
-        self._store.prepare()  # A wrong path must fail before a lock directory is made there.
-        with self._store.database.errors(f"lock conversation {self._id!r}"):
-            self._release = self._store.database.try_lock(self._id)
-        if self._release is None:
-            raise BusyError(f"Conversation {self._id!r} is busy: another runner holds it. Try again later.")
-
-    def open(self) -> list[Json]:
-        self.lock()
-        rows = self._store._rows(_ENTRIES, self._id)
-        self._position = len(rows)
-        with _decoding(self._id):
-            return [json.loads(row.entry) for row in rows]
-
-    def append(self, entry: Json, step: Step | None) -> None:
-        try:
-            texts = {"entry": encode(entry), "step": step and encode_step(step, self._prompt)}
-        except (TypeError, ValueError, RecursionError) as error:
-            raise StoreError(f"Conversation {self._id!r} can hold only plain JSON: {error}") from None
-        with self._store.transaction(f"write to conversation {self._id!r}") as connection:
-            try:
-                self._summarise(connection, entry)
-                row = {"conversation_id": self._id, "position": self._position}
-                connection.execute(_ADD_ENTRY, row | texts)
-            except IntegrityError as error:
-                raise BusyError(
-                    f"This run lost its lock on conversation {self._id!r}, and another runner has changed it."
-                ) from error.orig
-        self._position += 1
-        if step and step.kind == "model":
-            self._prompt = prompt_of(step)
-
-    def _summarise(self, connection: Connection, entry: Json) -> None:
-        now = time.time()
-        if self._position == 0:
-            row = {"id": self._id, "format": VERSION, "created": now, "updated": now, "pending": 0}
-            connection.execute(_ADD_CONVERSATION, row)
-        elif entry["kind"] in PENDING_CHANGE:
-            change = PENDING_CHANGE[entry["kind"]] * len(entry.get("calls", ()))
-            connection.execute(_TOUCH, {"key": self._id, "now": now, "change": change})
-
-    def close(self) -> None:
-        release, self._release = self._release, None
-        if release:
-            release()
-
-
 def checked_id(given: Any, of: str = "conversation") -> str:
     if isinstance(given, str) and 0 < len(given) <= MAX_ID_LENGTH and given.isprintable():
         return given
     raise UsageError(
         f"A {of} id is a str of 1 to {MAX_ID_LENGTH} printable characters, not {clip(repr(given), 80)}."
     )
-
-
-@contextmanager
-def _decoding(conversation_id: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise StoreError(f"Conversation {conversation_id!r} is damaged: a row cannot be read.") from error
 
 
 def _unknown(conversation_id: str) -> UnknownConversationError:

@@ -2,11 +2,13 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from sqlalchemy import Column, Double, ForeignKey, Integer, MetaData, Table, Text
 
 from ..base.text import Json
+from ..errors import StoreError
 from ..schemas.steps import Step
 
 VERSION = 1
@@ -41,6 +43,14 @@ def encode(value: Any) -> str:
     """NUL and lone surrogates, which a database refuses, become JSON escapes and come back the same."""
     text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     return text.encode(errors="backslashreplace").decode()
+
+
+@contextmanager
+def decoding(conversation_id: str) -> Iterator[None]:
+    try:
+        yield
+    except ValueError as error:
+        raise StoreError(f"Conversation {conversation_id!r} is damaged: a row cannot be read.") from error
 
 
 def prompt_of(step: Step) -> Json:

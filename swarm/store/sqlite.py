@@ -1,0 +1,121 @@
+"""A SQLite file, with a folder of locked files beside it."""
+
+import hashlib
+import os
+import sqlite3
+import threading
+import time
+from contextlib import closing, suppress
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from sqlalchemy import URL, Connection, event
+
+from ..base.processes import PerProcess
+from ..errors import UsageError, require
+from .databases import WAIT_SECONDS, Database, Lock
+
+_CONFLICTS = {"SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_FOREIGNKEY"}
+_creating = PerProcess(threading.Lock)
+
+
+class SQLite(Database):
+    def __init__(self, url: URL) -> None:
+        if url.host or url.database in (None, "", ":memory:") or "uri" in url.query:
+            raise UsageError(
+                "A SQLite store is a file, named as sqlite:///swarm.db or sqlite:////var/swarm.db."
+            )
+        path = Path(url.database or "").expanduser().resolve()  # Every spelling must find the same locks.
+        self._path, self._locks = path, Path(f"{path}-locks")
+        super().__init__(
+            url.set(drivername="sqlite", database=str(path)),
+            pool_size=4,
+            max_overflow=0,
+            connect_args={"timeout": WAIT_SECONDS},
+        )
+        event.listen(self.engine, "do_connect", partial(_create_privately, path))
+        event.listen(self.engine, "connect", _configure)
+
+    def is_absent(self) -> bool:
+        return self._path.parent.is_dir() and not self._path.exists()
+
+    def try_lock(self, name: str) -> Lock | None:
+        filelock = require("filelock", "store")
+        mode = self._path.stat().st_mode & 0o666  # The locks are for whoever may use the database.
+        if not self._locks.exists():
+            may_enter = (mode & 0o444) >> 2
+            self._locks.mkdir(mode | may_enter, exist_ok=True)
+        path = self._locks / hashlib.sha256(name.encode()).hexdigest()
+        lock = filelock.FileLock(path, mode=mode, thread_local=False, blocking=False, fallback_to_soft=False)
+        try:
+            lock.acquire()
+        except filelock.Timeout:
+            return None
+        return _LockedFile(path, lock)
+
+    def begin_setup(self, connection: Connection) -> None:
+        connection.exec_driver_sql("BEGIN IMMEDIATE")
+
+    def is_conflict(self, error: Any) -> bool:
+        return error.sqlite_errorname in _CONFLICTS
+
+    def erase_deleted(self) -> None:
+        with closing(sqlite3.connect(self._path, timeout=WAIT_SECONDS)) as connection:
+            _configure(connection)
+            # `secure_delete` is not enough: it misses the copies that rows leave as they move among pages.
+            connection.execute("VACUUM")
+            # Writers are kept out while a checkpoint waits for readers, so it waits in short spells.
+            connection.execute("PRAGMA busy_timeout=50")
+            deadline = time.monotonic() + WAIT_SECONDS
+            while True:
+                is_blocked, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
+                if not is_blocked:
+                    return
+                if time.monotonic() > deadline:
+                    raise TimeoutError("another connection is in the midst of a transaction")
+                time.sleep(0.05)
+
+    def before_fork(self) -> None:
+        """A child that inherits an open connection believes that it holds the parent's file locks."""
+        self.close()
+
+
+class _LockedFile:
+    def __init__(self, path: Path, lock: Any) -> None:
+        self._path = path
+        self._held = {os.getpid(): lock}  # So that it is released once, and never by a forked child.
+
+    def release(self) -> None:
+        lock = self._held.pop(os.getpid(), None)
+        if lock is None or not lock.is_locked:  # The collector may have finalized it first.
+            return
+        with suppress(OSError):  # While it is held. filelock does not accept a lock on a removed file.
+            self._path.unlink()
+        lock.release()
+
+    def renew(self) -> None:
+        """Nothing but its holder's death frees it."""
+
+
+def _create_privately(path: Path, *_: object) -> None:
+    """SQLite would let everyone read it. Its -wal and -shm files get the mode of this one."""
+    # Closing a file drops all the process's locks on it, so no other thread may connect before that.
+    # If it cannot be made, SQLite says why.
+    with _creating.get(), suppress(OSError):
+        path.touch(0o600, exist_ok=False)
+
+
+def _configure(connection: sqlite3.Connection, *_: object) -> None:
+    deadline = time.monotonic() + WAIT_SECONDS
+    while True:
+        try:
+            connection.execute("PRAGMA journal_mode=WAL")
+            break
+        except sqlite3.OperationalError as error:  # This switch ignores the busy timeout.
+            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
+                raise
+            time.sleep(0.01)
+    connection.execute("PRAGMA synchronous=FULL")  # A claim must outlast a power cut.
+    connection.execute("PRAGMA foreign_keys=ON")
+    connection.execute("PRAGMA secure_delete=ON")  # For old jobs, which are removed with no VACUUM.
