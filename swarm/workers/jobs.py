@@ -12,7 +12,7 @@ from math import inf
 from typing import Any, Literal, Self
 from urllib.parse import quote
 
-from dbos import DBOS, DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
+from dbos import DBOSClient, DBOSPortableJSONSerializer, EnqueueOptions, WorkflowStatus
 from sqlalchemy import Select, bindparam, func, select, text
 
 from .. import errors
@@ -24,6 +24,7 @@ from ..errors import SwarmError, UsageError
 from ..schemas.base_schemas import Schema, new_id
 from ..store import Store
 from ..store.conversations import checked_id
+from ..store.databases import WAIT_SECONDS
 from ..store.format import encode
 from ..store.job_rows import UNFINISHED, WORKFLOW, has_jobs_table, jobs_table
 from ..types import PendingCall, StopReason
@@ -156,14 +157,17 @@ class Queue:
     @cached_property
     def _dbos(self) -> DBOSClient:
         engine = self.store.engine
-        if not has_jobs_table(engine):  # No worker has run yet.
-            DBOS.migrate(engine.url.render_as_string(hide_password=False))
-        return DBOSClient(
+        client = DBOSClient(
             system_database_engine=engine,
             serializer=DBOSPortableJSONSerializer(),
             application_name=APPLICATION,
             retry_connection_errors=False,
         )
+        if not has_jobs_table(engine):  # No worker has run yet.
+            with migrating(self.store):
+                # `DBOS.migrate` would connect by itself, in a way that a pooler in transaction mode breaks.
+                client._sys_db.run_migrations()
+        return client
 
 
 @dataclass(frozen=True)
@@ -211,6 +215,20 @@ class Job:
             f"There is no job {clip(self.id)!r} in {store.database}. "
             "Jobs are removed a day after they end, or with their conversation."
         )
+
+
+@contextmanager
+def migrating(store: Store) -> Iterator[None]:
+    """One process at a time makes DBOS's tables. Its own lock is lost on a pooler in transaction mode."""
+    deadline = time.monotonic() + WAIT_SECONDS
+    while not (lock := store.database.try_lock("\nmigration")):  # No conversation id has a newline.
+        if time.monotonic() > deadline:
+            raise TimeoutError("another process is still making the tables for jobs")
+        time.sleep(0.05)
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def _plain(calls: Any) -> Any:

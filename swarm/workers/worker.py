@@ -3,38 +3,38 @@
 from __future__ import annotations
 
 import asyncio
-import inspect
 import json
+import random
 import threading
-import time
 from collections.abc import Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
-from datetime import UTC, datetime, timedelta
+from functools import partial
 from typing import Any, Self
 
 from dbos import DBOS, DBOSPortableJSONSerializer
 from pydantic_core import to_jsonable_python
-from sqlalchemy import select
 
 from .. import errors
 from ..agent import Agent
+from ..base.effects import called
 from ..base.text import Json
 from ..core import AsyncSwarm, decided_ids
 from ..errors import AlreadyDecidedError, BusyError, SwarmError, UsageError, logger
 from ..schemas.base_schemas import new_id
 from ..store.databases import UnavailableError
 from ..store.format import encode
-from ..store.job_rows import WORKFLOW, jobs_table
+from ..store.job_rows import WORKFLOW
+from ..store.journal import UnwrittenError, Write
 from ..types import Response
-from .jobs import APPLICATION, VERSION
+from .jobs import APPLICATION, VERSION, migrating
+from .watching import Watcher, lock_name
 
 POLL_SECONDS = 0.1
-WATCH_SECONDS = 1.0
-RETRY_SECONDS = 0.25
+FIRST_RETRY_SECONDS = 0.25
+LONGEST_RETRY_SECONDS = 8.0
 MAX_TAKEOVERS = 10
 """A job that kills its worker must not go on doing so."""
-KEEP_JOBS = timedelta(days=1)
 
 _only_worker = threading.Lock()
 
@@ -79,16 +79,14 @@ class Worker:
             undo.callback(_only_worker.release)
             undo.callback(self._store.close)
             self._store.prepare()
-            if release := self._store.database.try_lock(_lock_name(self.id)):
-                undo.callback(release)
-            stopping = threading.Event()
-            watcher = threading.Thread(target=self._watch, args=[stopping], daemon=True)
+            lock = self._store.database.try_lock(lock_name(self.id))
+            assert lock, "Nobody else knows its id yet."
+            undo.callback(lock.release)
+            self._watcher = Watcher(self._store, self.id, lock)
             undo.callback(DBOS.destroy, destroy_registry=True, workflow_completion_timeout_sec=self._grace)
             with ThreadPoolExecutor(1) as aside:  # DBOS would move into the caller's event loop.
                 aside.submit(self._launch).result()
-            watcher.start()
-            undo.callback(watcher.join)
-            undo.callback(stopping.set)
+            undo.enter_context(self._watcher)
             self._undo = undo.pop_all()
         return self
 
@@ -111,10 +109,14 @@ class Worker:
 
         @DBOS.workflow(name=WORKFLOW, max_recovery_attempts=MAX_TAKEOVERS)
         async def job(request: str) -> str:
-            return await self._do(json.loads(request))
+            try:
+                return await self._do(json.loads(request))
+            finally:
+                self._watcher.note_end(DBOS.workflow_id or "")
 
         DBOS.listen_queues([self._queue])
-        DBOS.launch()
+        with migrating(self._store):
+            DBOS.launch()
         DBOS.register_queue(
             self._queue,
             partition_concurrency=1,  # A conversation is a partition, so its jobs run in order.
@@ -126,9 +128,9 @@ class Worker:
 
     async def _do(self, job: Json) -> str:
         if "run" in job:
-            return encode(await _step(self._run, job))
-        before = await _step(self._look, job)
-        return encode(before if "error" in before else await _step(self._resume, job, before))
+            return encode(await self._step(self._run, job))
+        before = await self._step(self._look, job)
+        return encode(before if "error" in before else await self._step(self._resume, job, before))
 
     async def _run(self, job: Json) -> Json:
         given = {"model_override": self._model_override, "context_variables": await self._context_of(job)}
@@ -153,58 +155,45 @@ class Worker:
         return _result(response)
 
     async def _context_of(self, job: Json) -> Json:
-        own = await asyncio.to_thread(self._context, job["conversation"]) if self._context else {}
-        return {**job["context"], **(await own if inspect.isawaitable(own) else own)}
+        own = await called(self._context, job["conversation"]) if self._context else {}
+        return {**job["context"], **own}
 
-    def _watch(self, stopping: threading.Event) -> None:
-        """A worker whose lock is free at two looks is dead. At one, the database may only have restarted."""
-        next_removal, suspects = 0.0, set[str]()
-        while not stopping.wait(WATCH_SECONDS):
-            earlier, suspects = suspects, set()
+    async def _step(self, action: Callable[..., Awaitable[Json]], job: Json, *more: Json) -> Json:
+        """One DBOS step, which cancelling the job interrupts. A failure is returned, as JSON."""
+
+        async def step() -> str:
             try:
-                with self._store.database.errors("look for dead workers"):
-                    self._store.database.renew_lock(_lock_name(self.id))
-                    suspects = set(filter(self._is_unlocked, self._busy_peers()))
-                    for dead in suspects & earlier:
-                        jobs = DBOS.recover_workflows([dead])
-                        logger.warning("Worker %s is gone: queued %d of its jobs again.", dead, len(jobs))
-                    if time.monotonic() > next_removal and not _remove_old_jobs():
-                        next_removal = time.monotonic() + 60
-            except Exception as error:  # It must outlive an outage.
-                logger.warning("%s", error)
-
-    def _busy_peers(self) -> set[str]:
-        jobs = jobs_table(self._store.engine).c
-        busy = select(jobs.executor_id).where(jobs.status == "PENDING", jobs.name == WORKFLOW)
-        with self._store.engine.connect() as connection:
-            return set(connection.scalars(busy.distinct())) - {self.id}
-
-    def _is_unlocked(self, worker: str) -> bool:
-        if release := self._store.database.try_lock(_lock_name(worker)):
-            release()
-        return release is not None
-
-
-async def _step(action: Callable[..., Awaitable[Json]], *arguments: Json) -> Json:
-    """One DBOS step, which cancelling the job interrupts. A failure is returned, as JSON."""
-
-    async def attempt() -> str:
-        warned = False
-        while True:
-            try:
-                return encode(await action(*arguments))
-            except (BusyError, UnavailableError) as error:  # Trying again is safe, as taking over is.
-                if not warned:
-                    logger.warning("Job %s waits: %s", DBOS.workflow_id, error)
-                warned = True
-                await asyncio.sleep(RETRY_SECONDS)
+                return encode(await self._persist(partial(action, job, *more), job["conversation"]))
             except Exception as error:
                 return encode(_failure(error))
 
-    outcome: Json = json.loads(
-        await DBOS.run_step_async({"name": action.__name__, "preemptible": True}, attempt)
-    )
-    return outcome
+        outcome: Json = json.loads(
+            await DBOS.run_step_async({"name": action.__name__, "preemptible": True}, step)
+        )
+        return outcome
+
+    async def _persist(self, attempt: Callable[[], Awaitable[Json]], conversation: str) -> Json:
+        """Try until the store allows it. Trying again is safe, as taking over is."""
+        pause = FIRST_RETRY_SECONDS
+        unwritten: Write | None = None
+        while True:
+            try:
+                if unwritten:  # The model is not paid again for a reply that we still have.
+                    await called(self._make_up, conversation, unwritten, for_store=True)
+                    unwritten = None
+                return await attempt()
+            except (BusyError, UnavailableError) as error:
+                if isinstance(error, UnwrittenError):
+                    unwritten = error.write
+                if pause == FIRST_RETRY_SECONDS:
+                    logger.warning("Job %s waits: %s", DBOS.workflow_id, error)
+            await asyncio.sleep(pause * random.uniform(0.75, 1))  # So that jobs do not all return at once.
+            pause = min(2 * pause, LONGEST_RETRY_SECONDS)
+
+    def _make_up(self, conversation: str, write: Write) -> None:
+        with self._store.borrowed(conversation) as journal:
+            journal.open()
+            journal.make_up(write)
 
 
 def _result(response: Response) -> Json:
@@ -220,17 +209,3 @@ def _failure(error: Exception) -> Json:
         return {"error": kind, "message": str(error)}
     logger.error("Job %s failed.", DBOS.workflow_id, exc_info=error)  # Its text may hold secrets.
     return {"error": "JobError", "message": f"The run failed with {kind}. See the worker's log."}
-
-
-def _remove_old_jobs() -> int:
-    """One batch of them."""
-    cutoff = (datetime.now(UTC) - KEEP_JOBS).isoformat()
-    old = DBOS.list_workflows(
-        name=WORKFLOW, completed_before=cutoff, limit=1000, load_input=False, load_output=False
-    )
-    DBOS.delete_workflows([job.workflow_id for job in old])
-    return len(old)
-
-
-def _lock_name(worker: str) -> str:
-    return f"\nworker {worker}"  # No conversation id has a newline.

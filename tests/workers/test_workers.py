@@ -4,11 +4,11 @@ import asyncio
 import threading
 import time
 from contextlib import ExitStack
-from datetime import date, timedelta
+from datetime import date
 
 import pytest
+import sqlalchemy
 from pydantic import BaseModel
-from sqlalchemy import MetaData
 
 from swarm import Agent, AsyncSwarm, Swarm, tool
 from swarm.engine.state import UNKNOWN
@@ -21,7 +21,7 @@ from swarm.errors import (
     UsageError,
 )
 from swarm.testing import call
-from swarm.workers import JobCancelledError, JobError, Queue, Worker, worker
+from swarm.workers import JobCancelledError, JobError, Queue, Worker, watching, worker
 from tests import postgres
 from tests.modes import user
 from tests.store import shop
@@ -203,7 +203,7 @@ class TestOneWorker:
             queue.store.delete("private")
         waiting.cancel()
         queue.store.delete("private")
-        tables, engine = MetaData(), queue.store.engine
+        tables, engine = sqlalchemy.MetaData(), queue.store.engine
         for schema in (None, "dbos") if engine.name == "postgresql" else (None,):
             tables.reflect(engine, schema)
         with engine.connect() as connection:
@@ -213,13 +213,19 @@ class TestOneWorker:
         assert "private" not in everything and said(kept) == ["kept words"]
 
     def test_only_jobs_that_ended_long_ago_are_removed(self, queue, monkeypatch):
-        ended, running = queue.submit("old", user()), queue.submit("old", user("hang"))
+        old, recent, running = (queue.submit("old", user(words)) for words in ("Hi", "Hi", "hang"))
         until(lambda: done)
-        assert worker._remove_old_jobs() == 0
-        monkeypatch.setattr(worker, "KEEP_JOBS", timedelta(seconds=-1))
-        worker._remove_old_jobs()
+        table = "dbos.workflow_status" if queue.store.engine.name == "postgresql" else "workflow_status"
+        aged = (
+            f"UPDATE {table} SET created_at = 1, completed_at = completed_at - :age WHERE workflow_uuid = :id"
+        )
+        with queue.store.engine.begin() as connection:
+            for job, hours in ((recent, 23), (running, 25), (old, 25)):
+                connection.execute(sqlalchemy.text(aged), {"id": job.id, "age": hours * 3_600_000})
+        monkeypatch.setattr(watching, "REMOVAL_SECONDS", 0)
         with pytest.raises(JobError, match="no job"):
-            ended.status()
+            until(lambda: old.status() != "done")
+        assert recent.status() == "done"
         assert running.status() == "running"
 
 
@@ -247,7 +253,7 @@ def test_the_rate_limit_holds_jobs_back_and_other_queues_are_left_alone(sqlite_u
 
 
 def test_a_worker_outlives_an_outage_and_locks_itself_again(postgres_url, caplog):
-    with Queue(postgres_url) as queue, new_worker(postgres_url) as running:
+    with Queue(postgres_url) as queue, new_worker(postgres_url):
         job = queue.submit("c", user("hang"))
         until(lambda: done)
         with postgres.outage(postgres_url):
@@ -255,8 +261,8 @@ def test_a_worker_outlives_an_outage_and_locks_itself_again(postgres_url, caplog
             until(lambda: "waits: Could not write" in caplog.text)
             with pytest.raises(StoreError):
                 job.status()
-        assert job.wait(WAIT).stop_reason == "answer" and done == ["hang"]
-        until(lambda: not new_worker(postgres_url)._is_unlocked(running.id))
+        assert said(job) == [None, "None", "None"] and done == ["hang"]  # Its result was kept meanwhile.
+        until(lambda: postgres.advisory_locks(postgres_url) == 1)
 
 
 def test_an_unreachable_store_fails_at_once(tmp_path):
