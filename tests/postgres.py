@@ -15,7 +15,7 @@ import tempfile
 import threading
 import time
 import uuid
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import psycopg
@@ -172,18 +172,20 @@ def relay(url):
     def accept():
         with suppress(OSError):
             while True:
-                near = sockets.enter_context(listener.accept()[0])
-                far = sockets.enter_context(socket.create_connection((target.host, target.port or 5432)))
+                near = listener.accept()[0]
+                far = socket.create_connection((target.host, target.port or 5432))
+                sockets.extend((near, far))
                 for source, sink in ((near, far), (far, near)):
                     sink.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     threading.Thread(target=forward, args=(source, sink), daemon=True).start()
 
-    with ExitStack() as sockets:
-        listener = sockets.enter_context(socket.create_server(("127.0.0.1", 0)))
-        threading.Thread(target=accept, daemon=True).start()
-        try:
-            yield _at(url, listener.getsockname()[1]), flowing
-        finally:
-            flowing.set()
-            with suppress(OSError):
-                listener.shutdown(socket.SHUT_RDWR)  # Ends `accept`.
+    listener = socket.create_server(("127.0.0.1", 0))
+    sockets = [listener]
+    threading.Thread(target=accept, daemon=True).start()
+    try:
+        yield _at(url, listener.getsockname()[1]), flowing
+    finally:
+        flowing.set()
+        for each in sockets:
+            with each, suppress(OSError):
+                each.shutdown(socket.SHUT_RDWR)  # Closing alone would not wake its thread.

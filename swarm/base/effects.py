@@ -18,7 +18,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar
 
-from .loops import wait
+from .loops import threads_are_greenlets, wait
 from .text import Json
 from .threads import app_pool, store_pool
 
@@ -159,6 +159,8 @@ def _perform(effect: Do | Pull | Together) -> Any:
         return next(effect.iterator, END)
     if type(effect) is not Do or effect.timeout is not None:
         return wait(_perform_async(effect))
+    if effect.for_store and threads_are_greenlets():  # A gevent.Timeout must not land inside a transaction.
+        return wait(_call(effect))
     value = effect.function()
     if isinstance(value, Future):
         try:

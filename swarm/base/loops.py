@@ -20,7 +20,7 @@ _inherited: list[asyncio.Runner] = []
 
 def wait(coroutine: Coroutine[Any, Any, T]) -> T:
     """Block until it has run."""
-    if _threads_are_greenlets():
+    if threads_are_greenlets():
         from . import greenlets
 
         return greenlets.wait(coroutine)
@@ -37,14 +37,14 @@ def wait(coroutine: Coroutine[Any, Any, T]) -> T:
 
 def new_loop() -> asyncio.AbstractEventLoop:
     """For a thread of its own."""
-    if _threads_are_greenlets():
+    if threads_are_greenlets():
         from .greenlets import HiddenLoop
 
         return HiddenLoop()
     return asyncio.new_event_loop()
 
 
-def _threads_are_greenlets() -> bool:
+def threads_are_greenlets() -> bool:
     monkey = sys.modules.get("gevent.monkey")
     return monkey is not None and monkey.is_module_patched("threading")
 

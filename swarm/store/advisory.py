@@ -19,13 +19,14 @@ T = TypeVar("T")
 KEY = "hashtextextended(concat('swarm:', current_schema(), ':', %s::text), 0)"
 _TAKE = f"SELECT pg_try_advisory_lock({KEY})"
 _FREE = f"SELECT pg_advisory_unlock({KEY})"
+_PLACE = "SELECT pg_postmaster_start_time(), current_database(), current_schema()"
 
 
 class AdvisoryLock:
     """See `databases.Lock`."""
 
     def __init__(self, keeper: Keeper, name: str) -> None:
-        self._keeper, self.name = keeper, name
+        self.keeper, self.name = keeper, name
         self.session: Any = None
         """The one that took it. If that has ended, the lock is lost."""
         self.is_leaving = False
@@ -33,23 +34,17 @@ class AdvisoryLock:
         self.freed.set_running_or_notify_cancel()  # Now nobody can cancel it.
 
     def release(self) -> Future[None] | None:
-        if self.freed.done() or self._keeper.is_disowned:
+        if self.freed.done() or self.keeper.is_disowned:
             return None
         self.is_leaving = True
-        self._keeper.release(self)
+        self.keeper.release(self)
         return self.freed
 
     def renew(self) -> None:
-        self._keeper.renew(self)
+        self.keeper.renew(self)
 
 
 _of_all_stores: PerProcess[set[AdvisoryLock]] = PerProcess(set)
-
-
-def wait_for_releases(name: str) -> None:
-    """Those of every store in the process, since two URLs may spell one database."""
-    leaving = [lock.freed for lock in _of_all_stores.get().copy() if lock.name == name and lock.is_leaving]
-    _wait(leaving)
 
 
 class Keeper:
@@ -59,6 +54,8 @@ class Keeper:
         self.is_disowned = False
         self._connect = connect
         self._session: Any = None
+        self._place: object = None
+        """Which database it is, however its URL is spelt."""
         self._held: dict[str, AdvisoryLock] = {}  # A session may take its own lock twice.
         self._orders: queue.SimpleQueue[Callable[[], None]] = queue.SimpleQueue()  # Safe in a finalizer.
         self._mutex = threading.Lock()
@@ -66,12 +63,11 @@ class Keeper:
         """It has one for as long as it has a session or a lock."""
 
     def try_lock(self, name: str) -> AdvisoryLock | None:
-        lock = AdvisoryLock(self, name)
-        try:
-            return lock if self._ask(partial(self._take, lock)) else None
-        except BaseException:  # It may yet be taken, with nobody to hold it.
-            lock.release()
-            raise
+        if lock := self._try_once(name):
+            return lock
+        namesakes = [lock for lock in _of_all_stores.get().copy() if lock.name == name]
+        _wait([lock.freed for lock in namesakes if lock.is_leaving and lock.keeper._place == self._place])
+        return self._try_once(name)  # Even if none was leaving: one may have left since the first try.
 
     def renew(self, lock: AdvisoryLock) -> None:
         self._ask(partial(self._retake, lock))
@@ -94,6 +90,14 @@ class Keeper:
         session, self._session, self.is_disowned = self._session, None, True
         if session is not None and not session.closed:
             os.close(session.fileno())
+
+    def _try_once(self, name: str) -> AdvisoryLock | None:
+        lock = AdvisoryLock(self, name)
+        try:
+            return lock if self._ask(partial(self._take, lock)) else None
+        except BaseException:  # It may yet be taken, with nobody to hold it.
+            lock.release()
+            raise
 
     def _ask(self, action: Callable[[], T]) -> T:
         answer: Future[T] = Future()
@@ -160,6 +164,7 @@ class Keeper:
                 return bool(self._session.execute(statement, values).fetchone()[0])
             self._end_session()
         self._session = self._connect()
+        self._place = self._session.execute(_PLACE).fetchone()
         return bool(self._session.execute(statement, values).fetchone()[0])
 
     def _end_unused_session(self) -> None:

@@ -10,7 +10,7 @@ from sqlalchemy import URL, Connection, Engine, event
 from sqlalchemy.exc import SQLAlchemyError
 
 from ..errors import require
-from .advisory import KEY, Keeper, wait_for_releases
+from .advisory import KEY, Keeper
 from .databases import Database, Lock
 
 SPARE_CONNECTION_SECONDS = 5
@@ -49,10 +49,7 @@ class PostgreSQL(Database):
         return keeper
 
     def try_lock(self, name: str) -> Lock | None:
-        if lock := self._keeper.try_lock(name):
-            return lock
-        wait_for_releases(name)
-        return self._keeper.try_lock(name)  # Even if there were none: one may have ended since the try.
+        return self._keeper.try_lock(name)
 
     def begin_setup(self, connection: Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({KEY})", ("",))

@@ -1,6 +1,5 @@
 """What a worker does beside its jobs: it queues again those that nobody runs, and removes old ones."""
 
-import logging
 import threading
 import time
 from collections import deque
@@ -11,12 +10,11 @@ from typing import Self
 from dbos import DBOS
 from sqlalchemy import select
 
+from ..errors import logger
 from ..schemas.base_schemas import new_id
 from ..store import Store
 from ..store.databases import Lock
 from ..store.job_rows import WORKFLOW, jobs_table
-
-logger = logging.getLogger("swarm")
 
 WATCH_SECONDS = 1.0
 REMOVAL_SECONDS = 60.0
