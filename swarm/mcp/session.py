@@ -17,6 +17,7 @@ from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.exceptions import ConnectionClosedError
 
+from ..base.loops import threads_are_greenlets
 from ..base.text import clip, printable
 from ..errors import MCPError
 from ..schemas.mcp import MCPConnection
@@ -151,7 +152,7 @@ class McpSession:
             reader.join(0.1)  # for its last words; a grandchild may hold the pipe for longer
 
     def _read_stderr(self, pipe: int) -> None:
-        with open(pipe, encoding="utf-8", errors="replace") as lines:
+        with _open_pipe(pipe) as lines:
             for line in lines:
                 text = printable(clip(self.connection.redact(line.rstrip()), 500))
                 self._clues.append(text)
@@ -176,3 +177,11 @@ class McpSession:
             # The server has forgotten the session. The protocol says 404; many servers say 400.
             if response.status_code in (400, 404) and "mcp-session-id" in response.request.headers:
                 self._retired = True
+
+
+def _open_pipe(pipe: int) -> Any:
+    if threads_are_greenlets():  # A plain read would stop them all.
+        from gevent.fileobject import FileObject
+
+        return FileObject(pipe, "r", encoding="utf-8", errors="replace")
+    return open(pipe, encoding="utf-8", errors="replace")
