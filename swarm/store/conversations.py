@@ -95,12 +95,7 @@ class Store:
 
     def read(self, conversation_id: str) -> tuple[builtins.list[Json], builtins.list[Step]]:
         """Its entries and steps so far. Takes no lock, so it works while the conversation runs."""
-        rows = self.rows(self.possible_id(conversation_id), with_steps=True)
-        if not rows:
-            raise _unknown(conversation_id)
-        with decoding(conversation_id):
-            steps = [*decode_steps(row.step for row in rows if row.step)]
-            return [json.loads(row.entry) for row in rows], steps
+        return _decoded(conversation_id, self._whole(conversation_id))
 
     def list(self, *, pending: bool = False, limit: int | None = None) -> builtins.list[Conversation]:
         """The latest first. With `pending`, only those that await a decision."""
@@ -113,9 +108,10 @@ class Store:
 
     def export(self, conversation_id: str) -> Json:
         """All that is stored of it, as plain JSON values. It needs none of the agents."""
-        found, steps = self.read(conversation_id)
+        rows = self._whole(conversation_id)
+        found, steps = _decoded(conversation_id, rows)
         dumped = [step.model_dump(exclude_none=True) for step in steps]
-        return {"format": VERSION, "id": conversation_id, "entries": found, "steps": dumped}
+        return {"format": rows[0].format, "id": conversation_id, "entries": found, "steps": dumped}
 
     def delete(self, conversation_id: str) -> None:
         """With its jobs. Raises BusyError while it runs or has a queued job."""
@@ -146,6 +142,12 @@ class Store:
             )
         return conversation_id
 
+    def _whole(self, conversation_id: str) -> Sequence[Row[Any]]:
+        rows = self.rows(self.possible_id(conversation_id), with_steps=True)
+        if not rows:
+            raise _unknown(conversation_id)
+        return rows
+
     def rows(self, conversation_id: str, *, with_steps: bool = False) -> Sequence[Row[Any]]:
         query = _ENTRIES_AND_STEPS if with_steps else _ENTRIES
         with self.transaction(f"read conversation {conversation_id!r}") as connection:
@@ -164,6 +166,12 @@ def checked_id(given: Any, of: str = "conversation") -> str:
     raise UsageError(
         f"A {of} id is a str of 1 to {MAX_ID_LENGTH} printable characters, not {clip(repr(given), 80)}."
     )
+
+
+def _decoded(conversation_id: str, rows: Sequence[Row[Any]]) -> tuple[list[Json], list[Step]]:
+    with decoding(conversation_id):
+        steps = list(decode_steps(row.step for row in rows if row.step))
+        return [json.loads(row.entry) for row in rows], steps
 
 
 def _unknown(conversation_id: str) -> UnknownConversationError:

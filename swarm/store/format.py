@@ -11,7 +11,8 @@ from ..base.text import Json
 from ..errors import StoreError
 from ..schemas.steps import Step
 
-VERSION = 1
+VERSION = 2
+"""Each conversation has its own, which is raised when it is next written to."""
 
 tables = MetaData()
 

@@ -28,6 +28,7 @@ _TOUCH = (
     .where(conversations.c.id == bindparam("key"))
     .values(updated=bindparam("now"), pending=conversations.c.pending + bindparam("change"))
 )
+_RAISE_FORMAT = conversations.update().where(conversations.c.id == bindparam("key")).values(format=VERSION)
 
 
 @dataclass(slots=True)
@@ -54,6 +55,7 @@ class StoredJournal:
         self._store, self._id = store, conversation_id
         self._lock: Lock | None = None
         self._position = 0
+        self._format = VERSION
         self._prompt: Json | None = None
 
     def lock(self) -> None:
@@ -68,6 +70,7 @@ class StoredJournal:
         self.lock()
         rows = self._store.rows(self._id)
         self._position = len(rows)
+        self._format = rows[0].format if rows else VERSION
         with decoding(self._id):
             return [json.loads(row.entry) for row in rows]
 
@@ -113,9 +116,12 @@ class StoredJournal:
                     f"This run lost its lock on conversation {self._id!r}, and another runner has changed it."
                 ) from error.orig
         self._position += 1
+        self._format = VERSION
 
     def _summarise(self, connection: Connection, write: Write) -> None:
         now = time.time()
+        if self._format < VERSION:  # From this entry on, an older release must not try to read it.
+            connection.execute(_RAISE_FORMAT, {"key": self._id})
         if write.position == 0:
             row = {"id": self._id, "format": VERSION, "created": now, "updated": now, "pending": 0}
             connection.execute(_ADD_CONVERSATION, row)
