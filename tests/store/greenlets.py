@@ -22,6 +22,7 @@ import psutil
 from gevent.event import Event
 
 from swarm import Agent, Swarm, tool
+from swarm.schemas.mcp import MCPConnection
 from swarm.testing import ScriptedClient, call
 from tests.modes import user
 
@@ -121,6 +122,13 @@ def stored_runs_share_a_store_and_let_go_when_killed(url):
     store.close()
 
 
+def an_mcp_server_answers():
+    server = MCPConnection(command=sys.executable, args=["tests/tools/mcp_servers/unruly.py", os.devnull])
+    with Swarm(ScriptedClient(call("pid"), "OK")) as client:
+        assert client.run(Agent(mcp_connections=[server]), user()).messages[1]["content"].isdigit()
+    assert asyncio._get_running_loop() is None
+
+
 def a_fork_leaves_its_parent_working():
     if not (child := os.fork()):
         timeouts_end_tools()
@@ -134,5 +142,7 @@ async_tools_run_together_and_nest()
 timeouts_end_tools()
 an_exit_or_a_kill_ends_only_its_own_run()
 a_fork_leaves_its_parent_working()
+if sys.argv[1] == "early":  # Its SDK is slow to import.
+    an_mcp_server_answers()
 for each in sys.argv[2:]:
     stored_runs_share_a_store_and_let_go_when_killed(each)
