@@ -127,24 +127,22 @@ def test_a_store_that_is_collected_leaves_no_lock_or_thread(url):
     assert Store(url).journal("c").open() == []
 
 
-@pytest.mark.parametrize("same_client", [True, False])
-def test_a_dropped_stream_frees_its_conversation_for_the_next_message(mode, server, url, same_client):
+def test_a_dropped_stream_frees_its_conversation_for_the_next_message(mode, server, url):
     server.default = "A long answer."
-    dropper = mode.using(store=url).client
-    client = dropper if same_client else mode.using(store=url).client
+    other, client = mode.using(store=url).client, mode.using(store=url).client
 
-    async def drop_and_go_on():
+    async def drop_and_go_on(dropper):
         await anext(await dropper.run(AGENT, user(), stream=True, conversation_id="c"))
         return await client.run(AGENT, user(), conversation_id="c")
 
-    for _ in range(3):
+    for dropper in (client, other, client, other):
         if mode.is_async:
-            response = mode.wait(drop_and_go_on())
+            response = mode.wait(drop_and_go_on(dropper))
         else:
             next(dropper.run(AGENT, user(), stream=True, conversation_id="c"))
             response = mode.run(AGENT, conversation_id="c")
         assert response.stop_reason == "answer"
-    mode.wait(dropper.close())
+    mode.wait(other.close())
 
 
 def test_hung_tools_starve_neither_the_store_nor_others_once_their_callers_have_gone(url, monkeypatch):
