@@ -54,13 +54,16 @@ def evaluate(
     """
     from .. import Swarm, evals, testing
     from ..loading import load_agent
+    from ..testing.recording import partial_path
 
     atexit.register(gc.freeze)  # Python's last sweep through the SDK's classes would only delay the exit.
     if record and replay:
         raise UsageError("Give --record or --replay, not both.")
     if bad := [each for each in tool_result or () if "=" not in each]:
         raise UsageError(f"--tool-result takes TOOL=TEXT, not {bad[0]!r}.")
-    _prepare([json, junit, html, record], kept=[cases, replay])
+    # A recording that is cut short goes beside the old one.
+    partial = partial_path(record) if record else None
+    _prepare([json, junit, html, record, partial], kept=[cases, replay, baseline])
     with suppress(_Interrupted), ExitStack() as stack:
         if record or replay:
             stack.enter_context(testing.record(record) if record else testing.replay(replay or ""))
@@ -98,19 +101,21 @@ def _html(report: Any) -> str:
 
 def _prepare(written: list[Path | None], kept: list[Path | None]) -> None:
     """Find out now, not after the model calls are paid for."""
-    taken = {path.resolve() for path in kept if path}
-    for path in filter(None, written):
-        if path.resolve() in taken:
-            raise UsageError(f"{path} is named twice, and would be overwritten.")
-        taken.add(path.resolve())
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            is_new = not path.exists()
-            path.open("a").close()
+    taken = [path for path in kept if path]
+    with ExitStack() as probes:
+        for path in filter(None, written):
+            try:
+                path.parent.mkdir(parents=True, exist_ok=True)
+                is_new = not path.exists()
+                path.open("a").close()
+            except OSError as error:
+                raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
             if is_new:
-                path.unlink()
-        except OSError as error:
-            raise UsageError(f"{path} cannot be written: {error.strerror}.") from None
+                probes.callback(path.resolve().unlink)
+            # Only the file system knows of hard links, and whether letter case matters.
+            if same := next((other for other in taken if other.exists() and path.samefile(other)), None):
+                raise UsageError(f"{same} is named twice, and would be overwritten. Write to another file.")
+            taken.append(path)
 
 
 @contextmanager

@@ -101,6 +101,11 @@ def shared_start(one: tuple[str, ...], other: tuple[str, ...]) -> int:
     return next(differences, min(len(one), len(other)))
 
 
+def partial_path(path: Path) -> Path:
+    """Where a recording that did not go to its end is put, so that the older one stays."""
+    return path.with_suffix(f".partial{path.suffix}")
+
+
 def save(recording: Recording, path: Path) -> None:
     draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
     draft.write_text("".join(f"{_text(line)}\n" for line in _lines(recording)), "utf-8", newline="\n")

@@ -138,3 +138,26 @@ def test_a_stopped_eval_writes_what_it_has_without_waiting_for_the_model(server,
             release.set()
     report = json.loads((tmp_path / "r.json").read_bytes())
     assert report["interrupted"] and report["summary"]["counts"]["pass"] == 3
+
+
+@pytest.mark.parametrize("option", ["--json", "--junit", "--html", "--record"])
+@pytest.mark.parametrize("spelling", ["base.json", "sub/../base.json", "soft", "hard", "here/base.json"])
+def test_a_baseline_is_not_overwritten_by_the_run_that_it_judges(run, server, option, spelling):
+    server.script(SALES, REFUNDS)
+    run("--json", "base.json")
+    before = Path("base.json").read_bytes()
+    Path("soft").symlink_to("base.json")
+    Path("hard").hardlink_to("base.json")
+    Path("here").symlink_to(".")
+    code, shown = run("--baseline", "base.json", option, spelling)
+    assert (code, len(server.requests), Path("base.json").read_bytes()) == (2, 2, before)
+    assert "base.json is named twice" in shown
+
+
+def test_a_baseline_is_not_where_a_partial_recording_would_go(run):
+    Path("r.partial.json").write_text("{}")
+    assert "named twice" in run("--baseline", "r.partial.json", "--record", "r.json")[1]
+
+
+def test_two_reports_cannot_share_a_new_file(run):
+    assert run("--json", "r", "--html", "./r")[0] == 2 and not Path("r").exists()
