@@ -1,5 +1,6 @@
 """A conversation that went wrong, appended to a YAML file as a case."""
 
+import math
 import re
 import shutil
 import textwrap
@@ -10,19 +11,14 @@ from typing import Any
 import yaml
 
 from ..agent import Agent
-from ..base.containers import survives_json
 from ..base.messages import is_from_user, read_messages
+from ..base.secrets import Masker
 from ..base.text import Json, content_text, is_handoff_text
 from ..errors import UsageError
 
-SECRET_NAME = re.compile(
-    r"passw|secret|credential|authorization|cookie|(token|(api|access|private).?key)$", re.I
-)
-SECRET_TEXT = r"(?<=://)[^/\s:@]*:[^/\s@]+(?=@)|\bsk-[\w-]{16,}"
-HIDDEN = "<hidden>"
 _MESSAGE_KEYS = ("role", "content", "name", "sender", "tool_calls", "tool_call_id")
 _NOT_RUN = re.compile(r"Error: .*(was not run\.|has no tool named)")
-_SHORTEST_SECRET = 6  # Shorter values turn up in ordinary text by chance.
+_MAX_DEPTH = 20
 
 
 def save_case(
@@ -51,11 +47,16 @@ def save_case(
         for each in read[:asked]
         if each.get("content") or each.get("tool_calls") or each["role"] == "tool"
     ]
-    secrets: list[str] = []
-    shown = _without_secrets(dict(context or {}), secrets)
-    pattern = re.compile("|".join([*map(re.escape, sorted(secrets, key=len, reverse=True)), SECRET_TEXT]))
-    given = {"conversation": messages, "context": shown, "tool_results": _tool_results(read[asked:])}
-    case = _scrubbed({key: value for key, value in given.items() if value}, pattern)
+    masker = Masker()
+    masker.learn(dict(context or {}))
+    masker.data(read)  # A later message may be the one that names a value as a secret.
+    case = {"conversation": masker.data(messages)}
+    if plain := _plain_data(dict(context or {})):
+        case["context"] = masker.data(plain)
+    if results := _tool_results(
+        read[asked:]
+    ):  # A tool's name, such as reset_password, does not mark a secret.
+        case["tool_results"] = {tool: masker.data(result) for tool, result in results.items()}
     case["start_agent"] = getattr(start_agent, "name", start_agent)
     case["agent"] = getattr(expected_agent, "name", expected_agent)
     _append(path.resolve(), case)
@@ -68,7 +69,8 @@ def _tool_results(replies: list[Json]) -> Json:
     speaker = None
     for message in replies:
         if message["role"] == "assistant":
-            results = latest | results if message.get("sender") == speaker else results
+            if message.get("sender") == speaker:
+                results = latest | results
             speaker, latest = message.get("sender"), {}
         elif tool := message.get("tool_name"):
             text = content_text(message["content"])
@@ -77,27 +79,16 @@ def _tool_results(replies: list[Json]) -> Json:
     return results
 
 
-def _without_secrets(value: Any, secrets: list[str], secret: bool = False, depth: int = 0) -> Any:
-    """Plain data only. A secret's key stays, as instructions and tools may look it up."""
-    if isinstance(value, dict) and depth < 20:
-        return {
-            key: _without_secrets(item, secrets, secret or bool(SECRET_NAME.search(key)), depth + 1)
-            for key, item in value.items()
-            if type(key) is str and (isinstance(item, dict | list | tuple) or survives_json(item))
-        }
-    if isinstance(value, list | tuple) and depth < 20:
-        return [_without_secrets(item, secrets, secret, depth + 1) for item in value]
-    if secret and isinstance(value, str) and len(value) >= _SHORTEST_SECRET:
-        secrets.append(value)
-    return HIDDEN if secret or not survives_json(value) else value
-
-
-def _scrubbed(value: Any, pattern: re.Pattern[str]) -> Any:
-    if isinstance(value, dict):
-        return {key: _scrubbed(item, pattern) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_scrubbed(item, pattern) for item in value]
-    return pattern.sub(HIDDEN, value) if isinstance(value, str) else value
+def _plain_data(value: Any, depth: int = 0) -> Any:
+    """What a file of cases can hold. Anything else is None, and is left out of a mapping."""
+    if isinstance(value, dict) and depth < _MAX_DEPTH:
+        plain = {key: _plain_data(item, depth + 1) for key, item in value.items() if type(key) is str}
+        return {key: item for key, item in plain.items() if item is not None or value[key] is None}
+    if isinstance(value, list | tuple) and depth < _MAX_DEPTH:
+        return [_plain_data(item, depth + 1) for item in value]
+    if type(value) is float:
+        return value if math.isfinite(value) else None
+    return value if type(value) in (str, int, bool) else None
 
 
 def _append(path: Path, case: Json) -> None:

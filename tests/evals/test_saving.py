@@ -62,3 +62,24 @@ def test_secrets_and_live_objects_are_not_saved(tmp_path):
         "db": "postgresql://<hidden>@db/x",
     }
     assert case.last_input == "My key is <hidden>"
+
+
+def test_a_secret_is_hidden_wherever_it_was_named(tmp_path, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "from-the-environment")
+    context = {"stripe_key": "rk_live_1234", "connection_string": "Server=db;Pwd=x", "page_token": "second"}
+    conversation = [
+        {"role": "user", "content": "rk_live_1234 from-the-environment named-later"},
+        {"role": "assistant", "sender": "A", "tool_calls": [call("reset_password") | {"id": "1"}]},
+        {
+            "role": "tool",
+            "tool_call_id": "1",
+            "tool_name": "reset_password",
+            "content": '{"password": "named-later"}',
+        },
+        {"role": "assistant", "sender": "A", "content": "Done"},
+    ]
+    save_case(tmp_path / "a.yaml", conversation, start_agent="A", expected_agent="B", context=context)
+    [case] = load_cases(tmp_path / "a.yaml")
+    assert case.last_input == "<hidden> <hidden> <hidden>"
+    assert case.context == {"stripe_key": "<hidden>", "connection_string": "<hidden>", "page_token": "second"}
+    assert case.tool_results == {"reset_password": '{"password": "<hidden>"}'}
