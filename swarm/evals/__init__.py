@@ -1,8 +1,7 @@
 """Measure how a swarm routes and answers, without running its tools."""
 
 from .cases import Case
-from .describing import describe
-from .exports import to_json, to_junit
+from .output import describe, to_json, to_junit
 from .reading import load_cases
 from .results import Attempt, CaseResult, Report
 from .running import evaluate

@@ -1,8 +1,6 @@
 """What a case is. Unknown fields are refused, so that a misspelt expectation cannot pass."""
 
-import json
 import re
-from collections import Counter
 from collections.abc import Callable, Iterable
 from difflib import get_close_matches
 from typing import Annotated, Any, Self
@@ -21,6 +19,7 @@ from pydantic_core import to_jsonable_python
 from ..agent import as_list
 from ..base.messages import read_messages
 from ..base.text import Json, clip, content_text
+from ..types import StopReason
 
 ANY_TOOL = "*"
 ALIASES = {"function": "tool", "messages": "conversation"}
@@ -33,33 +32,18 @@ def unknown(kind: str, name: Any, known: Iterable[str]) -> str:
     return f"there is no {kind} {clip(repr(name), 80)}. {hint}"
 
 
-def parse_json(text: str, place: str | None = None) -> Any:
-    """A key that is given twice is refused: the parser would drop one expectation without a word."""
-    try:
-        return json.loads(text, object_pairs_hook=_unique)
-    except json.JSONDecodeError as error:
-        where = place or f"line {error.lineno}"
-        found = text[max(0, error.pos - 20) : error.pos + 20]
-        raise ValueError(
-            f"{where}: not JSON ({error.msg}, at column {error.colno}, near {found!r})."
-        ) from None
-    except ValueError as error:
-        raise ValueError(f"{place or 'in one case'}: {error}") from None
-
-
-def _unique(pairs: list[tuple[str, Any]]) -> Json:
-    if len(mapping := dict(pairs)) < len(pairs):
-        [(twice, _)] = Counter(key for key, _ in pairs).most_common(1)
-        raise ValueError(f"field {twice!r} is given twice in {clip(json.dumps(mapping), 80)}")
-    return mapping
+class RespeltFloat(float):
+    """Python would not write it as its file does: 1.10, say. As text it would expect something else."""
 
 
 def _text(value: Any) -> Any:
-    if isinstance(value, bool | float):  # 1.10 has already become 1.1.
+    if isinstance(value, bool | RespeltFloat):
         raise ValueError("must be text. Put it in quotes")
     if isinstance(value, str) and not value.strip():
         raise ValueError("is empty")
-    return str(value) if isinstance(value, int) else value
+    if isinstance(value, int | float):  # In a column with a gap, pandas makes 17.0 of 17.
+        return str(value).removesuffix(".0")
+    return value
 
 
 Text = Annotated[str, BeforeValidator(_text)]
@@ -98,8 +82,10 @@ class Expectations(_Strict):
     path: Names = []
     final_context: Values = {}
     contains: Names = []
+    not_contains: Names = []
     matches: Text = ""
     output: Any = None
+    stop_reason: StopReason | None = None
     check: Name | Callable[..., Any] = ""
     judge: Text = ""
 
@@ -135,7 +121,7 @@ class Expectations(_Strict):
         return {key: getattr(self, key) for key in Expectations.model_fields if key in self.model_fields_set}
 
 
-class Turn(Expectations):
+class CaseTurn(Expectations):
     input: Text
 
     @model_validator(mode="before")
@@ -164,7 +150,7 @@ class Case(Expectations):
     description: Any = None
     source: str = ""
     input: Text = ""
-    turns: list[Turn] = []
+    turns: list[CaseTurn] = []
     conversation: list[Any] = []
     start_agent: Name = ""
     context: Json = {}
@@ -175,10 +161,10 @@ class Case(Expectations):
     def _messages(cls, messages: list[Any]) -> list[Json]:
         read = read_messages(messages)
         for position, message in enumerate(read):
-            content, may_be_empty = message.get("content"), message["role"] in ("assistant", "tool")
-            if not (isinstance(content, str | list) and (content or may_be_empty)) and not message.get(
-                "tool_calls"
-            ):
+            content = message.get("content")
+            may_be_empty = message["role"] in ("assistant", "tool")
+            has_text = isinstance(content, str | list) and (content or may_be_empty)
+            if not has_text and not message.get("tool_calls"):
                 raise ValueError(f"messages[{position}] needs a `content` that is text")
             if strays := message.keys() & {*Expectations.model_fields, "function"}:
                 raise ValueError(f"{min(strays)!r} is inside messages[{position}], and belongs to the case")
@@ -201,10 +187,13 @@ class Case(Expectations):
     @property
     def script(self) -> list[tuple[str, Json]]:
         """Each user message with what is expected of the reply. The case's own fields are the last turn's."""
-        *earlier, (said, expected) = [(turn.input, turn.expected) for turn in self.turns] or [
-            (self.input, {})
+        if not self.turns:
+            return [(self.input, self.expected)]
+        *earlier, last = self.turns
+        return [
+            *((turn.input, turn.expected) for turn in earlier),
+            (last.input, last.expected | self.expected),
         ]
-        return [*earlier, (said, expected | self.expected)]
 
     @property
     def last_input(self) -> str:

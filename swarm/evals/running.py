@@ -55,7 +55,7 @@ def evaluate(
     if min(repeats, concurrency, max_turns) < 1 or not 0 <= threshold <= 1:
         raise UsageError("repeats, concurrency and max_turns must be at least 1, and threshold from 0 to 1.")
     check_agent(agent)
-    suite = load_cases(cases, tool_results)
+    suite = load_cases(cases, tool_results, first_agent=agent.name)
     report = Report(
         suite=str(cases) if isinstance(cases, str | Path) else "cases",
         agent=agent.name,

@@ -41,4 +41,6 @@ def percent(share: float | None) -> str:
     """One failure in a thousand must not read as 100%."""
     if share is None:
         return "n/a"
-    return ">99%" if 0.99 < share < 1 else "<1%" if 0 < share < 0.01 else f"{share:.0%}"
+    if 0.99 < share < 1:
+        return ">99%"
+    return "<1%" if 0 < share < 0.01 else f"{share:.0%}"

@@ -9,7 +9,7 @@ import yaml
 
 from examples.support import triage
 from swarm.errors import UsageError
-from swarm.evals import Case, describe, evaluate, load_cases, sizes, to_json, to_junit
+from swarm.evals import Case, describe, evaluate, formats, load_cases, to_json, to_junit
 from swarm.evals.baseline import load_report
 from swarm.reports import eval_html
 from swarm.testing import ScriptedClient, call
@@ -174,6 +174,6 @@ def test_reading_stops_after_twenty_complaints():
 
 def test_a_huge_file_is_refused_unread(tmp_path):
     with open(tmp_path / "a.yaml", "wb") as file:
-        file.truncate(sizes.MAX_BYTES + 1)
+        file.truncate(formats.MAX_BYTES + 1)
     with pytest.raises(UsageError, match="over 32 MiB"):
         load_cases(tmp_path / "a.yaml")

@@ -1,10 +1,45 @@
-"""A report as plain text, for a terminal or a failed assertion."""
+"""A report as text for a terminal, as JSON, and as JUnit XML for CI."""
 
+import json
+import re
+from collections import Counter
 from collections.abc import Iterator
+from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ..base.text import printable
+from ..base.text import printable, well_formed
 from .results import Comparison, Report
 from .statistics import percent
+
+# CI shows a skipped test as green, and an inconclusive case is not a pass.
+_TAGS = {"fail": "failure", "error": "error", "inconclusive": "error"}
+
+
+def to_json(report: Report) -> str:
+    return well_formed(json.dumps(report.model_dump(), ensure_ascii=False, indent=1)) + "\n"
+
+
+def to_junit(report: Report) -> str:
+    root = Element("testsuites")
+    suite = SubElement(root, "testsuite", name=report.suite, time=f"{report.seconds:.3f}")
+    for case in report.cases:
+        seconds = sum(attempt.seconds for attempt in case.attempts)
+        test = SubElement(suite, "testcase", classname=report.suite, name=case.name, time=f"{seconds:.3f}")
+        if case.status != "pass":
+            problem = SubElement(test, _TAGS[case.status], type=case.status, message=case.problems[0])
+            passes = f"{case.tally[0]} of {len(case.attempts)} attempts passed."
+            problem.text = "\n".join([case.source, passes, *case.problems])
+    if report.interrupted:
+        test = SubElement(suite, "testcase", classname=report.suite, name="the whole suite")
+        SubElement(test, "error", type="interrupted", message="The eval was interrupted.")
+    counts = Counter(problem.tag for test in suite for problem in test)
+    suite.attrib |= {
+        "tests": str(len(suite)),
+        "failures": str(counts["failure"]),
+        "errors": str(counts["error"]),
+    }
+    indent(root)
+    xml = printable(tostring(root, encoding="unicode"))  # XML cannot hold control characters, even escaped.
+    return '<?xml version="1.0" encoding="UTF-8"?>\n' + re.sub("[\ufffe\uffff]", "\ufffd", xml) + "\n"
 
 
 def describe(report: Report) -> str:
@@ -42,9 +77,8 @@ def _comparison(comparison: Comparison | None) -> Iterator[str]:
     yield f"Baseline: {comparison.verdict} ({rates}, p = {comparison.p_value:.2g})"
     for change in comparison.changes:
         before, after = ("{}/{}".format(*tally) for tally in (change.before, change.after))
-        yield f"    {before} -> {after}  {change.name}" + f"  [{change.verdict}]" * (
-            change.verdict != "noise"
-        )
+        verdict = "" if change.verdict == "noise" else f"  [{change.verdict}]"
+        yield f"    {before} -> {after}  {change.name}{verdict}"
     if comparison.verdict == "noise":
         yield "    Chance could explain this. More repeats would tell."
     if comparison.undecided:
@@ -67,8 +101,8 @@ def _totals(report: Report) -> Iterator[str]:
         f"{summary.tokens:,} tokens; {summary.median_seconds:.2f} s median, "
         f"{summary.p95_seconds:.2f} s at the 95th percentile; {report.seconds:.1f} s in all"
     )
-    verdict = "Interrupted" if report.interrupted else "Passed" if report.passed else "Not passed"
-    yield f"{verdict} (threshold {report.threshold * 100:g}%)"
+    verdict = "Passed" if report.passed else "Not passed"
+    yield f"{'Interrupted' if report.interrupted else verdict} (threshold {report.threshold * 100:g}%)"
 
 
 def _span(interval: tuple[float, float] | None) -> str:
