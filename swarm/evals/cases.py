@@ -32,6 +32,10 @@ def unknown(kind: str, name: Any, known: Iterable[str]) -> str:
     return f"there is no {kind} {clip(repr(name), 80)}. {hint}"
 
 
+def default_name(last_input: str) -> str:
+    return clip(" ".join(last_input.split()), 80) or "case"
+
+
 class RespeltFloat(float):
     """Python would not write it as its file does: 1.10, say. As text it would expect something else."""
 

@@ -7,10 +7,10 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from ..base.text import Json, clip
+from ..base.text import Json
 from ..errors import UsageError
 from ..loading import load_attribute
-from .cases import Case
+from .cases import Case, default_name
 from .formats import numbered, read_file
 from .rows import is_empty_row, read_row, with_shared
 
@@ -139,6 +139,6 @@ def _name(cases: list[Case]) -> None:
     refuse([f"{c.source}: field 'name': {c.name!r} is used twice" for c in cases if given[c.name] > 1])
     for case in cases:
         if not case.name:
-            stem = clip(" ".join(case.last_input.split()), 80) or "case"
+            stem = default_name(case.last_input)
             given[stem] += 1
             case.name = stem if given[stem] == 1 else f"{stem} #{given[stem]}"
