@@ -61,7 +61,9 @@ class Origin(NamedTuple):
     is_number: bool
 
 
-def origins(reply: list[Piece], request: list[Piece], is_wanted: Callable[[str], bool]) -> list[Origin | None]:
+def origins(
+    reply: list[Piece], request: list[Piece], is_wanted: Callable[[str], bool]
+) -> list[Origin | None]:
     """One for each placeholder of the reply."""
     return [_origin(piece, request) if is_wanted(piece.text) else None for piece in reply[1::2]]
 

@@ -10,74 +10,115 @@ import re
 import sys
 import zlib
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic_core import to_jsonable_python
 
+from ..base.secrets import HIDDEN, Masker
 from ..base.text import Json, well_formed
 from ..errors import UsageError
-from ..middleware import Request as ModelRequest
+from ..middleware import Request
 from ..models.mending import wire_messages
 from ..models.providers import Provider
 from ..models.request import SDK_OPTIONS
+from .placeholders import KEY, align, align_all, origins
 
 HEADER = {"swarm_recording": 1}
 _NO_QUIRKS = Provider("recording")
-_SECRET_SETTING = re.compile(r"passw|secret|authorization|connection.?string|(key|token)$", re.I)
-_SECRET_VARIABLE = re.compile(r"((API|ACCESS|SECRET|PRIVATE)_?KEY|_TOKEN|_SECRET)$")
-_SHORTEST_KEY = 10  # Placeholders such as "ollama" and "lm-studio" are ordinary words.
+_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_BARE_KEY = re.compile(r'"key":"([^"\\]+)"')
+"""Among settings it is a credential, as in Azure's data sources. Elsewhere the name is too common."""
 _INLINE_DATA = re.compile(r"(?<=;base64,)[A-Za-z0-9+/=]{100,}")
 
 
-class Request(NamedTuple):
-    """Its parts are JSON text, so that it can be hashed and sorted."""
+class Question(NamedTuple):
+    """A request as it is compared. Its parts are JSON text, so that it can be hashed and sorted."""
 
     messages: tuple[str, ...]
     prompt: str
 
+    @property
+    def parts(self) -> tuple[str, ...]:
+        return *self.messages, self.prompt
 
-Recording = dict[Request, list[Json]]
+
+Recording = dict[Question, list[Json]]
 
 
-def request_of(question: ModelRequest, speaker: str) -> Request:
-    keys = keys_in_use(question)
-    settings = {name: value for name, value in sorted(question.settings.items()) if name not in SDK_OPTIONS}
+@dataclass
+class ModelCall:
+    """As it was made, secrets and all."""
+
+    question: Question
+    reply: Json
+    masker: Masker
+    """Its run's."""
+
+
+def question_of(request: Request, speaker: str) -> Question:
+    settings = {name: value for name, value in sorted(request.settings.items()) if name not in SDK_OPTIONS}
     prompt = {
         "agent": speaker,
-        "model": question.model,
-        "instructions": question.instructions,
-        "tools": [tool.schema["function"] for tool in question.tools],
-        "tool_choice": question.tool_choice,
-        "parallel_tool_calls": question.parallel_tool_calls,
-        "settings": _without_secrets(to_jsonable_python(settings, fallback=repr)),
+        "model": request.model,
+        "instructions": request.instructions,
+        "tools": [tool.schema["function"] for tool in request.tools],
+        "tool_choice": request.tool_choice,
+        "parallel_tool_calls": request.parallel_tool_calls,
+        "settings": to_jsonable_python(settings, fallback=repr),
     }
     prompt = {name: value for name, value in prompt.items() if value or value is False}
-    messages = map(_without_ids, wire_messages(question.history, _NO_QUIRKS, ()))
-    texts = (_INLINE_DATA.sub(lambda data: _digest(data[0]), masked(each, keys)) for each in messages)
-    return Request(tuple(map(sys.intern, texts)), sys.intern(masked(prompt, keys)))
+    messages = map(_without_ids, wire_messages(request.history, _NO_QUIRKS, ()))
+    texts = (_INLINE_DATA.sub(lambda data: _digest(data[0]), as_text(each)) for each in messages)
+    return Question(tuple(map(sys.intern, texts)), sys.intern(as_text(prompt)))
 
 
-def keys_in_use(question: ModelRequest) -> list[str]:
-    """No header is recorded, but a tool or a prompt may still quote a key."""
-    keys = [os.environ[name] for name in os.environ if _SECRET_VARIABLE.search(name)] + question.endpoint.keys
-    long_enough = {key.strip() for key in keys if isinstance(key, str) and len(key.strip()) >= _SHORTEST_KEY}
-    return sorted(long_enough, key=len, reverse=True)
+def without_secrets(calls: list[ModelCall], masker: Masker) -> Recording:
+    """Hidden at the end, as a value is often in one call before another names it as a secret."""
+    for call in calls:
+        masker.add_keys(_BARE_KEY.findall(call.question.prompt))
+        masked_question(call.question, masker)
+        masker.data(call.reply)
+    recording: Recording = {}
+    for call in calls:
+        question = masked_question(call.question, masker, call.masker)
+        recording.setdefault(question, []).append(_masked_reply(call, question, masker))
+    return recording
 
 
-def masked(value: Any, keys: list[str]) -> str:
-    text = _text(value)
-    for key in keys:
-        text = text.replace(_text(key)[1:-1], "<key>")
-    return text
+def masked_question(question: Question, *maskers: Masker) -> Question:
+    prompt = json.loads(question.prompt)
+    # In a tool's schema, "password" is a parameter's name, and what stands under it is no secret.
+    by_name = {name: maskers[0].data(value) for name, value in prompt.items() if name != "tools"}
+    messages = (_masked(maskers[0].data(json.loads(message)), maskers) for message in question.messages)
+    return Question(tuple(map(sys.intern, messages)), sys.intern(_masked(prompt | by_name, maskers)))
 
 
-def _without_secrets(value: Any, name: str = "") -> Any:
-    if isinstance(value, dict):
-        return {key: _without_secrets(item, key) for key, item in value.items()}
-    if isinstance(value, list):
-        return [_without_secrets(item, name) for item in value]
-    return "<key>" if isinstance(value, str) and _SECRET_SETTING.search(name) else value
+def _masked_reply(call: ModelCall, question: Question, masker: Masker) -> Json:
+    def is_wanted(secret: str) -> bool:
+        """Not the client's own key, which no tool and no eval has a use for."""
+        return masker.known(secret) != secret or call.masker.known(secret) == secret
+
+    text = _masked(masker.data(call.reply), (masker, call.masker))
+    reply: Json = json.loads(text)
+    if KEY in text:
+        said, asked = align(text, as_text(call.reply)), align_all(question.parts, call.question.parts)
+        if said and asked and any(found := origins(said, asked, is_wanted)):
+            reply["origins"] = found
+    return reply
+
+
+def _masked(value: Any, maskers: tuple[Masker, ...]) -> str:
+    """Text by text: in JSON, an escape could hide a secret from the masker, or be cut in half by it."""
+
+    def one(string: re.Match[str]) -> str:
+        text = json.loads(string[0])
+        for masker in maskers:
+            text = masker.known(text)
+        return as_text(text.replace(HIDDEN, KEY))
+
+    return _STRING.sub(one, as_text(value))
 
 
 def _without_ids(message: Json) -> Json:
@@ -88,7 +129,7 @@ def _without_ids(message: Json) -> Json:
     return kept
 
 
-def _text(value: Any) -> str:
+def as_text(value: Any) -> str:
     return well_formed(json.dumps(value, ensure_ascii=False, separators=(",", ":")))
 
 
@@ -108,21 +149,21 @@ def partial_path(path: Path) -> Path:
 
 def save(recording: Recording, path: Path) -> None:
     draft = path.with_name(f"{path.name}.{os.getpid()}.tmp")
-    draft.write_text("".join(f"{_text(line)}\n" for line in _lines(recording)), "utf-8", newline="\n")
+    draft.write_text("".join(f"{as_text(line)}\n" for line in _lines(recording)), "utf-8", newline="\n")
     draft.replace(path)
 
 
 def _lines(recording: Recording) -> Iterator[Json]:
     """Each prompt once. Then the calls, sorted, each with only the messages that the one above lacks."""
     yield HEADER
-    names = {prompt: _digest(prompt) for prompt in sorted({request.prompt for request in recording})}
+    names = {prompt: _digest(prompt) for prompt in sorted({question.prompt for question in recording})}
     for prompt, name in names.items():
         yield {"prompt": name, "is": json.loads(prompt)}
     above: tuple[str, ...] = ()
-    for request, replies in sorted(recording.items()):
-        keep, above = shared_start(above, request.messages), request.messages
-        added = [json.loads(message) for message in request.messages[keep:]]
-        yield {"prompt": names[request.prompt], "keep": keep, "add": added, "replies": replies}
+    for question, replies in sorted(recording.items()):
+        keep, above = shared_start(above, question.messages), question.messages
+        added = [json.loads(message) for message in question.messages[keep:]]
+        yield {"prompt": names[question.prompt], "keep": keep, "add": added, "replies": replies}
 
 
 def load(path: Path) -> Recording:
@@ -136,12 +177,12 @@ def load(path: Path) -> Recording:
             line = json.loads(text)
             if number == 1:
                 if line != HEADER:
-                    raise ValueError(f"it must be {_text(HEADER)}")
+                    raise ValueError(f"it must be {as_text(HEADER)}")
             elif "is" in line:
-                prompts[line["prompt"]] = _text(line["is"])
+                prompts[line["prompt"]] = as_text(line["is"])
             else:
-                messages = (*messages[: line["keep"]], *map(_text, line["add"]))
-                recording[Request(messages, prompts[line["prompt"]])] = list(line["replies"])
+                messages = (*messages[: line["keep"]], *map(as_text, line["add"]))
+                recording[Question(messages, prompts[line["prompt"]])] = list(line["replies"])
         except (ValueError, KeyError, TypeError) as error:
             raise UsageError(f"{path} is not a recording: line {number} is bad ({error!r}).") from None
     return recording

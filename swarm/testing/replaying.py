@@ -6,21 +6,37 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from ..base.effects import Flow, before_first_chunk
+from ..base.effects import before_first_chunk
+from ..base.secrets import Masker
 from ..base.text import Json, clip, printable
 from ..errors import ModelError, SwarmError, logger
-from ..middleware import Ask, Middleware, Turn, everywhere
-from ..middleware import Request as ModelRequest
-from ..models.exchange import is_outage, read
-from ..models.merging import Reply
-from .recording import Recording, Request, keys_in_use, load, masked, request_of, save, shared_start
+from ..middleware import Ask, Flow, Middleware, Reply, Request, Turn, everywhere
+from ..models import exchange
+from ..models.refusals import RefusedError, refusal_of
+from .placeholders import KEY, Origin, Piece, align_all, fill
+from .recording import (
+    ModelCall,
+    Question,
+    Recording,
+    as_text,
+    load,
+    masked_question,
+    partial_path,
+    question_of,
+    save,
+    shared_start,
+    without_secrets,
+)
 from .scripted import completion
 
 _DIFF_LINES = 60
+_FORMER_DEFAULT = "gpt-4o"
+"""What earlier recordings hold for an agent that names no model."""
 
 
 class ReplayError(SwarmError, AssertionError):
@@ -42,21 +58,31 @@ def record(path: str | PathLike[str]) -> Iterator[None]:
             yield
         ended = True
     finally:
-        recording = recorder.recording.copy()
-        if any("error" not in reply for replies in recording.values() for reply in replies):
-            if older and not (ended and _got_past_failures(recording)):
-                file = file.with_suffix(f".partial{file.suffix}")
+        with recorder.lock:
+            calls = recorder.calls.copy()
+            recording = without_secrets(calls, recorder.masker)
+        if any("error" not in call.reply for call in calls):
+            if older and not (ended and _got_past_failures(calls)):
+                file = partial_path(file)
                 logger.warning(
                     "Recording did not go to its end, so %s is kept. The new calls are in %s.", path, file
                 )
             save(recording, file)
 
 
-def _got_past_failures(recording: Recording) -> bool:
-    """By a retry or a fallback. An eval or a server goes on after an outage without raising it."""
-    answered = [request.messages for request, replies in recording.items() if "error" not in replies[-1]]
-    failed = (request.messages for request, replies in recording.items() if "error" in replies[-1])
-    return all(any(later[: len(asked)] == asked for later in answered) for asked in failed)
+def _got_past_failures(calls: list[ModelCall]) -> bool:
+    """By a retry, a fallback or sending less. An eval or a server goes on after an outage without raising it."""
+    for at, failed in enumerate(calls):
+        if "error" not in failed.reply or failed.reply.get("refusal") in ("content", "media", "size"):
+            continue  # Such a refusal is the provider's answer, and would come again.
+        asked = failed.question.messages
+        answered = (later for later in calls[at:] if "error" not in later.reply)
+        # One masker means one run.
+        if not any(
+            each.masker is failed.masker or each.question.messages[: len(asked)] == asked for each in answered
+        ):
+            return False
+    return True
 
 
 @contextmanager
@@ -70,23 +96,34 @@ class _Recorder(Middleware):
     edits_requests = False
 
     def __init__(self) -> None:
-        self.recording: Recording = {}
+        self.calls: list[ModelCall] = []
+        self.masker, self.lock = Masker(), threading.Lock()
 
-    def model(self, turn: Turn, asked: ModelRequest, ask: Ask) -> Flow[Reply]:
-        request, shown = request_of(asked, turn.agent.name), threading.Event()
+    def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
+        turn.masker.add_keys(request.endpoint.keys)
+        question, shown = question_of(request, turn.agent.name), list[bool]()
         try:
-            reply = yield from before_first_chunk(ask(asked), shown.set)
-        except Exception as error:  # Kept, so that a fallback replays. Its text may quote the key.
+            reply = yield from before_first_chunk(ask(request), lambda: shown.append(True))
+        except (
+            Exception
+        ) as error:  # Kept, so that a fallback or a recovery replays. Its text may quote the key.
             failure = {
                 "error": type(error).__name__,
-                "outage": is_outage(error, asked) and not shown.is_set(),
+                "outage": exchange.is_outage(error, request) and not shown,
             }
-            self.recording.setdefault(request, []).append(failure)
+            if refusal := refusal_of(error):
+                failure["refusal"] = refusal
+            self._keep(turn, question, failure)
             raise
         said = reply.message | {"finish_reason": reply.finish_reason, "usage": reply.usage}
-        said = {name: value for name, value in said.items() if value and name not in ("role", "provider")}
-        self.recording.setdefault(request, []).append(json.loads(masked(said, keys_in_use(asked))))
+        kept = {name: value for name, value in said.items() if value and name not in ("role", "provider")}
+        self._keep(turn, question, json.loads(as_text(kept)))
         return reply
+
+    def _keep(self, turn: Turn, question: Question, reply: Json) -> None:
+        with self.lock:
+            self.masker.learn(turn.context)
+            self.calls.append(ModelCall(question, reply, turn.masker))
 
 
 class _Player(Middleware):
@@ -94,58 +131,99 @@ class _Player(Middleware):
 
     def __init__(self, path: Path) -> None:
         self.path, self.recording = path, load(path)
-        self._asked: Counter[Request] = Counter()
+        # The one that hides least is tried first.
+        masked = [question for question in self.recording if any(KEY in part for part in question.parts)]
+        self._masked = sorted(masked, key=lambda question: -len("".join(question.parts).replace(KEY, "")))
+        self._asked: Counter[Question] = Counter()
         self._lock = threading.Lock()
 
-    def model(self, turn: Turn, asked: ModelRequest, ask: Ask) -> Flow[Reply]:
-        reply = self._next_reply(request_of(asked, turn.agent.name), turn.agent.name)
-        if "error" in reply:
-            kind = ModelError if reply["outage"] else SwarmError
-            raise kind(f"This call failed with {reply['error']} when {self.path} was recorded.")
-        return (yield from read(completion(reply, asked.stream), asked, turn.agent.name))
+    def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
+        reply = self._next_reply(turn, request)
+        if "error" not in reply:
+            return exchange.read(completion(reply, request.stream), request, turn.agent.name)
+        failure = f"This call failed with {reply['error']} when {self.path} was recorded."
+        if "refusal" in reply:
+            raise RefusedError(failure, reply["refusal"])
+        raise ModelError(failure) if reply["outage"] else SwarmError(failure)
 
-    def _next_reply(self, request: Request, agent: str) -> Json:
+    def _next_reply(self, turn: Turn, request: Request) -> Json:
+        turn.masker.add_keys(request.endpoint.keys)
+        turn.masker.learn(turn.context)
+        question = question_of(request, turn.agent.name)
+        found = self._find(question, turn.masker)
+        if not found and request.by_default:
+            found = self._find(
+                question_of(replace(request, model=_FORMER_DEFAULT), turn.agent.name), turn.masker
+            )
+        if not found:
+            diff = _diff(self.recording, question, turn.masker)
+            raise _replay_error(turn, f"made a request that {self.path} does not hold.\n\n{diff}\n")
+        recorded, pieces = found
         with self._lock:
-            earlier = self._asked[request]
-            self._asked[request] += 1
-        replies = self.recording.get(request, [])
-        if earlier < len(replies):
-            return replies[earlier]
-        if replies:
-            problem = f"has made this request {earlier + 1} times, and {self.path} holds it {len(replies)}."
-        else:
-            problem = f"made a request that {self.path} does not hold.\n\n{_diff(self.recording, request)}\n"
-        raise ReplayError(printable(f"{agent} {problem}\nIf the change is meant, record again."))
+            self._asked[recorded] += 1
+            count, replies = self._asked[recorded], self.recording[recorded]
+        if count > len(replies):
+            raise _replay_error(
+                turn, f"has made this request {count} times, and {self.path} holds it {len(replies)}."
+            )
+        reply = dict(replies[count - 1])
+        if origins := reply.pop("origins", None):
+            return dict(
+                json.loads(
+                    fill(as_text(reply), [Origin(*each) if each else None for each in origins], pieces)
+                )
+            )
+        return reply
+
+    def _find(self, question: Question, masker: Masker) -> tuple[Question, list[Piece]] | None:
+        for recorded in [question] if question in self.recording else self._masked:
+            if len(recorded.messages) == len(question.messages):
+                pieces = align_all(recorded.parts, question.parts)
+                if pieces and not any(_is_more_than_a_secret(piece, masker) for piece in pieces):
+                    return recorded, pieces
+        return None
 
 
-def _diff(recording: Recording, request: Request) -> str:
+def _is_more_than_a_secret(piece: Piece, masker: Masker) -> bool:
+    """A placeholder must not swallow words that have been added next to a known secret."""
+    return piece.kind == "part" and masker.known(piece.text) not in (piece.text, masker.hidden)
+
+
+def _replay_error(turn: Turn, problem: str) -> ReplayError:
+    return ReplayError(printable(f"{turn.agent.name} {problem}\nIf the change is meant, record again."))
+
+
+def _diff(recording: Recording, question: Question, masker: Masker) -> str:
     """Against the recorded request that is most like it."""
-    prompt = json.loads(request.prompt)
+    own = Masker()
+    question = masked_question(question, own, masker)
+    prompt = json.loads(question.prompt)
 
-    def likeness(other: Request) -> tuple[Any, ...]:
-        shared = shared_start(other.messages, request.messages)
+    def likeness(other: Question) -> tuple[Any, ...]:
+        shared = shared_start(other.messages, question.messages)
         words, others = (
-            set("".join(each.messages[shared : shared + 1]).split()) for each in (request, other)
+            set("".join(each.messages[shared : shared + 1]).split()) for each in (question, other)
         )
         return (
             json.loads(other.prompt).get("agent") == prompt.get("agent"),
             shared,
-            -abs(len(other.messages) - len(request.messages)),
+            -abs(len(other.messages) - len(question.messages)),
             -len(words ^ others),
-            other.prompt == request.prompt,
+            other.prompt == question.prompt,
         )
 
-    nearest = max(recording, key=likeness, default=Request((), "{}"))
-    lines = list(difflib.unified_diff(_outline(nearest), _outline(request), "recorded", "now", lineterm=""))
+    nearest = max(recording, key=likeness, default=Question((), "{}"))
+    nearest = masked_question(nearest, own, masker)  # An older recording may hold a secret in clear.
+    lines = list(difflib.unified_diff(_outline(nearest), _outline(question), "recorded", "now", lineterm=""))
     more = [f"... and {len(lines) - _DIFF_LINES} more lines"] if len(lines) > _DIFF_LINES else []
     return "\n".join([clip(line, 500) for line in lines[:_DIFF_LINES]] + more)
 
 
-def _outline(request: Request) -> list[str]:
+def _outline(question: Question) -> list[str]:
     """One line for each value, with its whole path, so that any line of a diff can be read alone."""
-    prompt = json.loads(request.prompt)
+    prompt = json.loads(question.prompt)
     prompt["tools"] = {tool.pop("name"): tool for tool in prompt.get("tools", ())}
-    whole = prompt | {"messages": [json.loads(message) for message in request.messages]}
+    whole = prompt | {"messages": [json.loads(message) for message in question.messages]}
     return [line for name, value in whole.items() for line in _leaves(name, value)]
 
 

@@ -2,14 +2,16 @@ import asyncio
 import json
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from dataclasses import replace
 from types import SimpleNamespace
 
 import openai
 import pytest
 
-from swarm import Agent, AsyncSwarm, Swarm
+from swarm import Agent, AsyncSwarm, Middleware, Swarm
 from swarm.errors import UsageError
 from swarm.models.providers import Provider
+from swarm.models.refusals import refusal_of
 from swarm.testing import ReplayError, ScriptedClient, call, record, replay
 from tests.loopback import Loopback, Status
 from tests.modes import MODES, Mode, user
@@ -280,3 +282,23 @@ def test_a_run_on_the_responses_wire_replays_streamed(tape):
     with replay(tape):
         *_, last = Swarm(provider=provider).run(agent, user(), stream=True)
     assert last["response"].messages == live.messages and live.messages[-1]["content"] == "Done."
+
+
+@pytest.mark.parametrize(
+    ("refused", "kind"),
+    [(Status(400, "Over the context length"), "size"), (Status(400, "content_filter"), "content")],
+)
+def test_a_refusal_replays_as_one(server, tape, refused, kind):
+    class Recovering(Middleware):
+        def model(self, turn, request, ask):
+            try:
+                return (yield from ask(request))
+            except Exception as error:
+                return (yield from ask(replace(request, history=user(f"Less, for {refusal_of(error)}"))))
+
+    record_refund(tape)
+    server.script(refused, "Short")
+    for block in (record, replay):
+        with block(tape):
+            assert Swarm(middleware=Recovering()).run(Agent(), user()).messages[-1]["content"] == "Short"
+    assert f"Less, for {kind}" in tape.read_text() and len(server.requests) == 2
