@@ -1,145 +1,234 @@
 """One attempt at one case: its turns are played in order, and each is graded as it ends."""
 
+import threading
 import time
-from collections.abc import Iterator
-from typing import Any, Self
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from typing import Self
 
+from ..agent import Agent
+from ..base.secrets import Masker
 from ..base.text import Json, clip, well_formed
+from ..core import Swarm
 from ..errors import OutputError
+from ..graph import reachable, referred_agents
+from ..middleware import Ask, Event, Flow, Middleware, Reply, Request, Turn
 from ..schemas.steps import ManySteps
+from ..tools.toolbox import toolbox
+from ..types import Response
 from .cases import Case
-from .grading import OPEN, Seen, grade, question_for_judge
+from .grading import OPEN, TurnResult, grade, question_for_judge
 from .results import Attempt
-from .stage import Setup, Stage, Stuck
+from .stand_ins import MissingResult, StandIns
 
 
-class Play:
-    def __init__(self, setup: Setup, case: Case) -> None:
-        self.setup, self.case, self.stage = setup, case, Stage(setup, case)
-        self.agent = setup.named(case.start_agent) if case.start_agent else setup.agent
+@dataclass
+class Evaluation:
+    """What all the attempts of one eval share."""
+
+    client: Swarm
+    agent: Agent
+    run_tools: bool | Collection[str]
+    model: str | None
+    judge: Agent
+    max_turns: int
+    masker: Masker
+    cancelled: bool = False
+
+    def __post_init__(self) -> None:
+        self.agents = reachable([self.agent, *self.client.agents])
+        self.learning = threading.Lock()
+
+    def agent_named(self, name: str) -> Agent:
+        return next(agent for agent in self.agents if agent.name == name)
+
+
+class _Observer(Middleware):
+    """Keeps the messages of one run, its delegates' too. Unlike its steps, they hide no secret."""
+
+    edits_requests = False
+
+    def __init__(self, evaluation: Evaluation) -> None:
+        self.evaluation = evaluation
+        self.messages: list[Json] = []
+        self.masker = evaluation.masker
+
+    def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
+        self.masker = turn.masker
+        self.masker.add_keys(request.endpoint.keys)
+        return ask(request)
+
+    def event(self, turn: Turn, event: Event) -> None:
+        if event.step and self.evaluation.cancelled:
+            raise KeyboardInterrupt
+        if event.message:
+            self.messages.append(event.message)
+
+
+class AttemptRunner:
+    def __init__(self, evaluation: Evaluation, case: Case) -> None:
+        self.evaluation, self.case = evaluation, case
+        self.agent = evaluation.agent_named(case.start_agent) if case.start_agent else evaluation.agent
         self.history, self.context = case.conversation, case.context
         self.attempt = Attempt(status="pass", path=[self.agent.name])
         self.record = ManySteps()
         self.error: Exception | None = None
+        self.maskers: list[Masker] = []
+        """Those of its runs."""
 
     def run(self) -> Self:
         attempt = self.attempt
         try:
-            for problem in self._problems():
-                attempt.problems.append(problem)
+            self._play_turns()
         except Exception as error:
             self.error = error
             attempt.status = "fail" if attempt.status == "fail" else "error"
-            attempt.problems.append(clip(f"{type(error).__name__}: {error}", 4000))
+            attempt.problems.append(clip(self._hide(f"{type(error).__name__}: {error}"), 4000))
         attempt.problems = [well_formed(problem) for problem in attempt.problems]
         attempt.record = None if attempt.status == "pass" else self.record
         return self
 
-    def _problems(self) -> Iterator[str]:
+    def _play_turns(self) -> None:
         attempt, script = self.attempt, self.case.script
         for number, (said, expected) in enumerate(script, 1):
-            is_last, where = number == len(script), f"Turn {number}: " if len(script) > 1 else ""
+            is_last = number == len(script)
+            where = f"Turn {number}: " if len(script) > 1 else ""
             if said:
                 self.history = [*self.history, {"role": "user", "content": said}]
-            attempt.agent = None
-            seen, obstacle = self._turn(is_last and expected.keys() <= {"tool", "arguments"})
-            seen.settled = seen.finished or self._has_arrived(seen, expected)
-            attempt.path, attempt.text = seen.path, well_formed(seen.text)
-            attempt.tool = seen.tool and well_formed(seen.tool)
-            doubtful = self._may_be_misinformed(seen)
-            attempt.agent = seen.path[-1] if seen.settled and is_last and not doubtful else None
-            undecided = not (seen.finished or is_last)
-            for finding in self._findings(expected, seen, obstacle):
-                if finding is OPEN or doubtful:
+            result = self._play_turn(expected, is_last and expected.keys() <= {"tool", "arguments"})
+            result.settled = result.finished or self._has_arrived(result, expected)
+            attempt.path, attempt.text = result.path, well_formed(result.text)
+            attempt.tool = well_formed(result.tool) if result.tool else None
+            attempt.agent = result.path[-1] if result.settled and is_last else None
+
+            undecided = not (result.finished or is_last)
+            for finding in self._findings(expected, result):
+                if finding is OPEN:
                     undecided = True
                 else:
                     attempt.status = "fail"
-                    yield where + finding
+                    attempt.problems.append(where + finding)
             if undecided and attempt.status != "fail":
                 attempt.status = "inconclusive"
-                reached = f"It got as far as {' > '.join(seen.path)}." if seen.path[1:] else None
-                yield where + " ".join(filter(None, [reached, str(obstacle or ""), self._hidden_context()]))
-            if undecided or not seen.finished:
+                attempt.problems.append(where + _what_is_missing(result))
+            if not result.finished:
                 return
 
-    def _turn(self, first_reply_only: bool) -> tuple[Seen, BaseException | None]:
-        """What happened, and what ended it early, if anything did."""
-        setup, started, obstacle = self.setup, time.perf_counter(), None
+    def _play_turn(self, expected: Json, first_reply_only: bool) -> TurnResult:
+        evaluation, observer = self.evaluation, _Observer(self.evaluation)
+        expected_stop = expected.get("stop_reason")
+        stand_ins = StandIns(
+            self.case.tool_results, evaluation.run_tools, evaluation.agent_named, expected_stop == "pending"
+        )
+        started, obstacle = time.perf_counter(), None
         try:
-            response = self.stage.run(
+            response = Swarm.run(
+                evaluation.client,
                 self.agent,
                 self.history,
                 self.context,
-                max_turns=setup.max_turns,
-                model_override=setup.model,
+                max_turns=evaluation.max_turns,
+                model_override=evaluation.model,
                 execute_tools=not first_reply_only,
+                middleware=[stand_ins, observer],
             )
-        except (Stuck, Exception) as error:
-            if (response := getattr(error, "response_so_far", None)) is None:  # type: ignore[assignment]
+        except (MissingResult, Exception) as error:
+            if not isinstance(so_far := getattr(error, "response_so_far", None), Response):
                 raise
-            obstacle = error
+            response, obstacle = so_far, error
         self.attempt.seconds += time.perf_counter() - started
-        self.attempt.tokens += sum(
-            step.usage.total_tokens or 0 for step in response.record.steps if step.usage
-        )
-        if self.record.steps:
-            self.record.steps += response.record.steps
-        else:
-            self.record = response.record.model_copy(update={"steps": list(response.record.steps)})
-        if obstacle and not isinstance(obstacle, Stuck | OutputError):
+        self._note(response, observer)
+        if obstacle and not isinstance(obstacle, MissingResult | OutputError):
             raise obstacle
-        if response.pending and not (obstacle or first_reply_only):
-            name = response.pending[0].name
-            obstacle = Stuck(
-                f"{name} needs approval, which an eval never gives. Give `tool_results: {{{name}: ...}}`."
-            )
+        is_cut_short = (
+            response.stop_reason in ("pending", "max_turns") and response.stop_reason != expected_stop
+        )
+        finished = not (obstacle or is_cut_short)
+        return TurnResult(response, observer.messages, self.attempt.path, self._hide, obstacle, finished)
+
+    def _note(self, response: Response, observer: _Observer) -> None:
+        steps = response.record.steps
+        self.attempt.tokens += sum(step.usage.total_tokens or 0 for step in steps if step.usage)
+        self.record = self.record.followed_by(response.record) if self.record.steps else response.record
         self.agent, self.context = response.agent, response.context_variables
         self.history = self.history + response.messages
-        finished = obstacle is None and response.stop_reason not in ("pending", "max_turns")
-        return Seen(response, self.attempt.path, finished, not self.stage.hidden_context), obstacle
+        self.maskers.append(observer.masker)
+        with self.evaluation.learning:
+            self.evaluation.masker.learn(self.context)
+            self.evaluation.masker.data(observer.messages)
 
-    def _has_arrived(self, seen: Seen, expected: Json) -> bool:
+    def _hide(self, text: str) -> str:
+        for masker in (self.evaluation.masker, *self.maskers):
+            text = masker.known(text)
+        return text
+
+    def _has_arrived(self, result: TurnResult, expected: Json) -> bool:
         """Whether a turn that was cut short had reached its final agent."""
-        *earlier, last = seen.path
-        if (
-            not earlier or last != self.agent.name
-        ):  # The first may route in a way that its code does not show.
+        *earlier, last = result.path
+        # The first agent may route in a way that its code does not show.
+        if not earlier or last != self.agent.name:
             return False
-        if not (exits := self.setup.exits(self.agent)):
+        if not (exits := _exits(self.agent)):
             return True
         # The expected agent, which could only have sent the request back, has set to work on it.
         # Another agent may yet send it back, so that is never a wrong route.
         only_back = all(target.name in earlier for targets in exits.values() for target in targets)
-        as_expected = expected.get("agent", last) == last and expected.get("path", seen.path) == seen.path
+        as_expected = expected.get("agent", last) == last and expected.get("path", result.path) == result.path
         latest = next(each for each in reversed(self.history) if each["role"] == "assistant")
         called = {call["function"]["name"] for call in latest.get("tool_calls") or ()}
-        at_work = bool(called) and called.isdisjoint(exits) and seen.response.stop_reason != "max_turns"
+        at_work = bool(called) and called.isdisjoint(exits) and result.response.stop_reason != "max_turns"
         return only_back and as_expected and at_work
 
-    def _findings(self, expected: Json, seen: Seen, obstacle: BaseException | None) -> Iterator[Any]:
-        if isinstance(obstacle, OutputError):
-            yield str(obstacle)
-        elif seen.response.stop_reason == "max_turns":
-            yield f"There was no answer after {self.setup.max_turns} model calls ({' > '.join(seen.path)})."
-        elif seen.response.stop_reason in ("length", "content_filter") and not seen.text:
-            yield f"The reply was cut off before it said anything ({seen.response.stop_reason})."
-        yield from grade(expected, seen)
-        if "judge" in expected and seen.finished:
-            question = question_for_judge(expected["judge"], self.history)
-            verdict = self.stage.run(self.setup.judge, [question], max_turns=self.setup.max_turns).output
-            if verdict is None:
-                raise OutputError("The judge gave no verdict.")
-            if not verdict.passed:
-                yield f"The judge says no: {clip(verdict.reason, 500)}"
+    def _findings(self, expected: Json, result: TurnResult) -> Iterator[str]:
+        stop_reason, limit = result.response.stop_reason, self.evaluation.max_turns
+        if isinstance(result.obstacle, OutputError):
+            yield str(result.obstacle)
+        elif stop_reason != expected.get("stop_reason"):
+            if stop_reason == "max_turns":
+                yield f"There was no answer after {limit} model calls ({' > '.join(result.path)})."
+            elif stop_reason in ("length", "content_filter") and not result.text:
+                yield f"The reply was cut off before it said anything ({stop_reason})."
+        yield from grade(expected, result)
+        if "judge" in expected and result.finished:
+            yield from self._ask_judge(expected["judge"])
 
-    def _may_be_misinformed(self, seen: Seen) -> bool:
-        """Whether instructions may have been written from a context that lacked something."""
-        later = (agent for agent in self.setup.agents if agent.name in seen.path[1:])
-        return bool(self.stage.hidden_context) and any(callable(agent.instructions) for agent in later)
+    def _ask_judge(self, rubric: str) -> Iterator[str]:
+        evaluation, observer = self.evaluation, _Observer(self.evaluation)
+        middleware = [StandIns({}, False, evaluation.agent_named), observer]
+        question = question_for_judge(rubric, self.history)
+        try:
+            verdict = Swarm.run(
+                evaluation.client,
+                evaluation.judge,
+                [question],
+                max_turns=evaluation.max_turns,
+                middleware=middleware,
+            ).output
+        except MissingResult:  # The client has offered the judge a tool of its own.
+            verdict = None
+        finally:
+            self.maskers.append(observer.masker)
+        if verdict is None:
+            raise OutputError("The judge gave no verdict.")
+        if not verdict.passed:
+            yield f"The judge says no: {clip(self._hide(verdict.reason), 500)}"
 
-    def _hidden_context(self) -> str | None:
-        name = self.stage.hidden_context
-        return name and (
-            f"{name} was followed without being run, so the context is not known. Give `tool_results: "
-            f"{{{name}: {{Result: {{agent: ..., context_variables: ...}}}}}}`, or let it run with --run-tool {name}."
-        )
+
+def _exits(agent: Agent) -> dict[str, list[Agent]]:
+    """Its tools that may hand the conversation on, and to whom."""
+    exits = {}
+    for name, tool in toolbox(agent).items():
+        if targets := [tool.handoff] if tool.handoff else referred_agents(tool.function):
+            exits[name] = targets
+    return exits
+
+
+def _what_is_missing(result: TurnResult) -> str:
+    reached = f"It got as far as {' > '.join(result.path)}. " if len(result.path) > 1 else ""
+    if result.obstacle or not result.response.pending:
+        return f"{reached}{result.obstacle}"
+    name = result.response.pending[0].name
+    return (
+        f"{reached}{name} needs approval, which an eval never gives. "
+        f"Expect `stop_reason: pending`, or give `tool_results: {{{name}: ...}}`."
+    )

@@ -63,7 +63,9 @@ def _could_be(masked: Any, clear: Any) -> bool:
 def compare(baseline: Report, report: Report) -> Comparison:
     old = counterparts(baseline, report)
     pairs = {
-        case.name: (old[case.name].tally, case.tally) for case in report.cases if case.tally[1] and case.name in old
+        case.name: (old[case.name].tally, case.tally)
+        for case in report.cases
+        if case.tally[1] and case.name in old
     }
     # The more cases vary at all, the more often one of them moves far by chance.
     varying = sum(0 < before[0] + after[0] < before[1] + after[1] for before, after in pairs.values())

@@ -21,11 +21,11 @@ from .rows import (
     read_float,
     read_json,
     read_row,
+    read_table,
     unique,
     with_plain_numbers,
     with_shared,
 )
-from .spreadsheets import read_table
 
 Rows = Iterable[tuple[str, Any]]
 """Each case, after its place in the file."""

@@ -7,7 +7,7 @@ from ..base.secrets import Masker
 from ..base.text import Json
 from ..schemas.steps import ManySteps
 from .cases import Case, Handoff, default_name
-from .results import CaseResult, Report
+from .results import Attempt, CaseResult, Report
 
 _NAMES = {"tool", "never_calls", "agent", "path", "stop_reason"}
 """Expectations that hold only the names of agents and tools."""
@@ -28,13 +28,18 @@ def masker_for(cases: Iterable[Case]) -> Masker:
     return masker
 
 
-def hide_secrets(report: Report, shared: Masker, of_runs: dict[str, list[Masker]]) -> None:
-    """`of_runs` has those of each case's runs, by its name. Only they know the clients' keys."""
+RunMaskers = dict[str, list[list[Masker]]]
+"""By a case's name, for each of its attempts, those of its runs. Only they know the clients' keys."""
+
+
+def hide_secrets(report: Report, shared: Masker, of_runs: RunMaskers) -> None:
     names = {}
     for case in report.cases:
         name = case.name
-        for masker in (shared, *of_runs.get(name, ())):
-            _hide_in_case(case, masker)
+        for attempt, maskers in zip(case.attempts, of_runs[name], strict=False):
+            for masker in (shared, *maskers):
+                _hide_in_case(case, masker)
+                _hide_in_attempt(attempt, masker)
         names[name] = case.name
     if comparison := report.comparison:
         for change in comparison.changes:
@@ -48,11 +53,13 @@ def _hide_in_case(case: CaseResult, masker: Masker) -> None:
     # A name that is made from the input may have been cut in the middle of a secret.
     case.name = masker.text(case.name.replace(default_name(case.input), default_name(hidden_input), 1))
     case.input, case.expected = hidden_input, _hidden_expectations(case.expected, masker)
-    for attempt in case.attempts:
-        attempt.text = masker.text(attempt.text)
-        attempt.problems = [masker.known(problem) for problem in attempt.problems]
-        if attempt.record:
-            attempt.record = ManySteps.model_validate(masker.data(attempt.record.model_dump()))
+
+
+def _hide_in_attempt(attempt: Attempt, masker: Masker) -> None:
+    attempt.text = masker.text(attempt.text)
+    attempt.problems = [masker.known(problem) for problem in attempt.problems]
+    if attempt.record:
+        attempt.record = ManySteps.model_validate(masker.data(attempt.record.model_dump()))
 
 
 def _hidden_expectations(expected: Json, masker: Masker) -> Json:

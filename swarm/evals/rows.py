@@ -1,27 +1,36 @@
-"""What one row of a table of cases means, whichever format it was saved in.
+"""A table of cases: what a row means, whichever format it was saved in, and the rows of a CSV file.
 
 Spreadsheets and pandas add an index, fill gaps with null or NaN, and write lists and dicts as text.
 """
 
 import ast
+import csv
+import io
 import json
 import math
 import re
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
 from typing import Any
 
 from ..base.text import Json, clip
-from .cases import ALIASES, Case, Expectations, RespeltFloat
+from .cases import ALIASES, Case, Expectations, RespeltFloat, unknown
+
+Table = Iterator[tuple[str, list[str]]]
 
 INPUTS = {"input", "turns", "conversation"}
-FREE_TEXT = {"input", "name", "contains", "not_contains", "matches", "judge"}
-NOTES = re.compile(r"#.*|id|notes?|comments?|remarks?")
-INDEX = re.compile(r"|index|level_\d+|unnamed:_[\d.]+")
+_FREE_TEXT = {"input", "name", "contains", "not_contains", "matches", "judge"}
+_NOTES = re.compile(r"#.*|id|notes?|comments?|remarks?")
+_INDEX = re.compile(r"|index|level_\d+|unnamed:_[\d.]+")
 
 _STRUCTURES = {"arguments", "calls", "final_context", "turns", "conversation", "context", "tool_results"}
 _LISTS = {"path", "contains", "not_contains", "never_calls"}
 _LIST_OF_TEXTS = re.compile(r"""\[\s*(['"]|np\.)""")
 _QUOTED = re.compile(r"""('(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+")(\s+(?=['"]))?""")
+_GAPS = {"NaN", "nan", "<NA>"}
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)\.[0-9]+")
 
 
 def field_name(title: Any) -> str:
@@ -29,11 +38,11 @@ def field_name(title: Any) -> str:
     return ALIASES.get(name, name)
 
 
-def is_ignored(name: str) -> bool:
-    return bool(NOTES.fullmatch(name) or INDEX.fullmatch(name))
+def _is_ignored(name: str) -> bool:
+    return bool(_NOTES.fullmatch(name) or _INDEX.fullmatch(name))
 
 
-def is_gap(value: Any) -> bool:
+def _is_gap(value: Any) -> bool:
     if isinstance(value, float):
         return math.isnan(value)
     return value is None or (isinstance(value, str) and not value.strip())
@@ -42,7 +51,7 @@ def is_gap(value: Any) -> bool:
 def is_empty_row(row: Any) -> bool:
     if not row or not isinstance(row, dict):
         return False
-    return all(is_gap(value) or INDEX.fullmatch(field_name(title)) for title, value in row.items())
+    return all(_is_gap(value) or _INDEX.fullmatch(field_name(title)) for title, value in row.items())
 
 
 def read_row(row: Json) -> Json:
@@ -64,7 +73,7 @@ def _filled_fields(row: Json) -> Json:
     for title, value in row.items():
         name = field_name(title)
         means_no_call = name == "tool" and value is None
-        if is_ignored(name) or (name in Case.model_fields and is_gap(value) and not means_no_call):
+        if _is_ignored(name) or (name in Case.model_fields and _is_gap(value) and not means_no_call):
             continue
         if name in fields:
             raise ValueError(f"field {name!r} is given twice, under two spellings")
@@ -78,13 +87,13 @@ def _filled_fields(row: Json) -> Json:
 def _from_text(name: str, text: str) -> Any:
     """Not only for CSV: a table that has been through that format keeps its lists and dicts as text."""
     if name in _STRUCTURES or (name in _LISTS and _LIST_OF_TEXTS.match(text)):
-        return read_cell(text)
+        return _read_cell(text)
     if name == "output" and text.startswith(("{", "[")):
-        return read_cell(text)
+        return _read_cell(text)
     return re.split("-?>", text) if name == "path" else text
 
 
-def read_cell(text: str) -> Any:
+def _read_cell(text: str) -> Any:
     """JSON, or a value as Python prints it. Raises ValueError."""
     try:
         return read_json(text)
@@ -141,7 +150,7 @@ def unique(pairs: list[tuple[str, Any]]) -> Json:
 
 def with_plain_numbers(fields: Json) -> Json:
     """Inside data, NaN is null, as pandas writes it in JSON, and a number's spelling does not matter."""
-    plain = {name: value if name in FREE_TEXT else _plain(value) for name, value in fields.items()}
+    plain = {name: value if name in _FREE_TEXT else _plain(value) for name, value in fields.items()}
     if isinstance(turns := fields.get("turns"), list):
         plain["turns"] = [with_plain_numbers(turn) if isinstance(turn, dict) else turn for turn in turns]
     return plain
@@ -164,3 +173,107 @@ def with_shared(shared: Json, fields: Json) -> Json:
         if isinstance(value, dict) and isinstance(fields.get(name), dict):
             merged[name] = value | fields[name]
     return merged
+
+
+def read_table(text: str, most_rows: int) -> list[tuple[str, Json]]:
+    columns, below = _below_header(text)
+    table = [(place, _by_column(place, cells, columns)) for place, cells in islice(below, most_rows)]
+    rows = [row for _, row in table]
+    _empty_the_gaps(rows)
+    for column in set(columns):
+        if column in _FREE_TEXT:
+            _restore_whole_numbers(rows, column)
+        if column in ("output", "contains", "not_contains"):
+            _restore_values(rows, column)
+    return table
+
+
+def _by_column(place: str, cells: list[str], columns: list[str]) -> Json:
+    """Unnamed columns in front of the others are an index. Any other holds text that has spilt over."""
+    first_named = next(at for at, column in enumerate(columns) if column)
+    row = {}
+    for at, cell in enumerate(cells[first_named:], first_named):
+        if at < len(columns) and columns[at]:
+            row[columns[at]] = cell
+        elif cell:
+            raise ValueError(
+                f"{place}: cell {at + 1}, {clip(cell, 40)!r}, has no column name. "
+                "Put text that holds the separator in quotes."
+            )
+    return row or {columns[first_named]: ""}
+
+
+def _empty_the_gaps(rows: list[Json]) -> None:
+    """An answer may be tested for the word NaN. It marks gaps only if it also stands where no text can."""
+    strict = Case.model_fields.keys() - _FREE_TEXT - {"description", "source"}
+    marks = _GAPS.intersection(row[column] for row in rows for column in row.keys() & strict)
+    for row in rows:
+        row.update({column: "" for column, cell in row.items() if cell in marks})
+
+
+def _restore_whole_numbers(rows: list[Json], column: str) -> None:
+    """pandas writes 17 as 17.0 if its column has a gap, but only in a column of nothing but numbers."""
+    filled = [row for row in rows if row.get(column)]
+    if all(_NUMBER.fullmatch(row[column]) for row in filled):
+        for row in filled:
+            row[column] = row[column].removesuffix(".0")
+
+
+def _restore_values(rows: list[Json], column: str) -> None:
+    """Those that the other formats tell from text by their quotes, such as [17, 18] and True."""
+    for row in rows:
+        cell: Any = row.get(column, "")
+        if cell.startswith("[") or (cell and column == "output"):
+            with suppress(ValueError):
+                row[column] = _read_cell(cell)
+
+
+def _below_header(text: str) -> tuple[list[str], Table]:
+    """The header is the first row that names an input column, which also tells the separator."""
+    for separator in ",;\t|":
+        rows, above = _rows(text, separator), list[tuple[str, list[str]]]()
+        with suppress(csv.Error):  # Quotes look misplaced with the wrong separator.
+            for place, titles in rows:
+                columns = [field_name(title) for title in titles]
+                if INPUTS.intersection(columns):
+                    _check_header(place, columns)
+                    _check_above(above, columns)
+                    return columns, rows
+                above.append((place, titles))
+    raise ValueError("row 1: there is no header with the column 'input', such as: input,tool,agent")
+
+
+def _check_above(rows: list[tuple[str, list[str]]], columns: list[str]) -> None:
+    """Titles are skipped. But sorting a sheet can move its header down, and no case may be lost by that."""
+    for place, cells in rows:
+        filled = {column for column, cell in zip(columns, cells, strict=False) if cell}
+        if filled & INPUTS and filled & Expectations.model_fields.keys() and not cells[0].startswith("#"):
+            raise ValueError(
+                f"{place}: this looks like a case, but is above the header. "
+                "Move the header up, or begin the row with #."
+            )
+
+
+def _check_header(place: str, columns: list[str]) -> None:
+    for column in columns:
+        if _is_ignored(column):
+            continue
+        if column not in Case.model_fields:
+            complaint = unknown("column", column, Case.model_fields)
+            raise ValueError(f"{place}: {complaint} To have a column ignored, begin its name with #.")
+        if columns.count(column) > 1:
+            raise ValueError(f"{place}: column {column!r} is there twice.")
+
+
+def _rows(text: str, separator: str) -> Table:
+    """Those that hold something, numbered as a spreadsheet shows them."""
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    number = 0
+    try:
+        for number, row in enumerate(reader, 1):
+            if any(cells := [cell.strip() for cell in row]):
+                yield f"row {number}", cells
+    except csv.Error as error:
+        too_long = f"a cell is over {csv.field_size_limit():,} characters"
+        why = too_long if "field limit" in str(error) else f"not CSV ({error})"
+        raise csv.Error(f"row {number + 1}: {why}. Check its quotes.") from None

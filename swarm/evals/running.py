@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
+from difflib import get_close_matches
 from pathlib import Path
 from queue import SimpleQueue
 from typing import Any
@@ -15,14 +16,14 @@ from ..agent import Agent, check_agent, names_a_model
 from ..base.text import Json, well_formed
 from ..core import AsyncSwarm, Swarm
 from ..errors import MissingExtraError, SwarmError, UsageError
-from .attempts import Play
-from .baseline import compare, identity, load_report
-from .cases import Case
-from .fitting import check_fit
+from ..tools.toolbox import toolbox
+from .attempts import AttemptRunner, Evaluation
+from .baseline import compare, counterparts, load_report
+from .cases import ANY_TOOL, Case, Handoff, unknown
 from .grading import JUDGE, Verdict
-from .reading import load_cases
+from .hiding import RunMaskers, hide_secrets, masker_for
+from .reading import load_cases, refuse
 from .results import CaseResult, Report
-from .stage import Setup
 
 
 def evaluate(
@@ -54,6 +55,8 @@ def evaluate(
     """
     if min(repeats, concurrency, max_turns) < 1 or not 0 <= threshold <= 1:
         raise UsageError("repeats, concurrency and max_turns must be at least 1, and threshold from 0 to 1.")
+    if isinstance(client, AsyncSwarm):
+        raise UsageError("An eval needs a Swarm, not an AsyncSwarm. Async tools work in both.")
     check_agent(agent)
     suite = load_cases(cases, tool_results, first_agent=agent.name)
     report = Report(
@@ -66,19 +69,19 @@ def evaluate(
     )
     baseline = None if baseline is None else _comparable(baseline, report)
     judge = Agent(name="Judge", instructions=JUDGE, output_type=Verdict, provider=agent.provider)
-    if named := judge_model or model or (names_a_model(agent) and agent.model):
-        judge.model = named
+    if judge_model or model or names_a_model(agent):
+        judge.model = judge_model or model or agent.model
+    if isinstance(run_tools, str):
+        run_tools = [run_tools]
     with ExitStack() as owned:
-        if isinstance(client, AsyncSwarm):
-            raise UsageError("An eval needs a Swarm, not an AsyncSwarm. Async tools work in both.")
         client = client if isinstance(client, Swarm) else owned.enter_context(Swarm(client))
-        setup = Setup(
-            client, agent, [run_tools] if isinstance(run_tools, str) else run_tools, model, judge, max_turns
-        )
-        check_fit(suite, setup)
-        _fill(report, setup, suite, concurrency, on_progress or (lambda done, planned: None))
+        evaluation = Evaluation(client, agent, run_tools, model, judge, max_turns, masker_for(suite))
+        _check_names(suite, evaluation)
+        maskers = _fill(report, evaluation, suite, concurrency, on_progress or (lambda done, planned: None))
     report.cases = [case for case in report.cases if case.attempts]
     report.comparison = compare(baseline, report) if baseline else None
+    with evaluation.learning:  # After Ctrl-C, attempts may still be ending.
+        hide_secrets(report, evaluation.masker, maskers)
     return report
 
 
@@ -96,8 +99,7 @@ def _blank_result(case: Case) -> CaseResult:
 
 def _comparable(baseline: Report | str | Path, report: Report) -> Report:
     earlier = baseline if isinstance(baseline, Report) else load_report(baseline)
-    judged = {case.name: identity(case) for case in earlier.cases if case.tally[1]}
-    if not any(judged.get(case.name) == identity(case) for case in report.cases):
+    if not counterparts(earlier, report):
         raise UsageError(
             f"The baseline, of {earlier.suite}, has a pass or a failure for none of these cases."
         )
@@ -105,53 +107,140 @@ def _comparable(baseline: Report | str | Path, report: Report) -> Report:
 
 
 def _fill(
-    report: Report, setup: Setup, suite: list[Case], concurrency: int, progress: Callable[[int, int], Any]
-) -> None:
-    # Round by round, so that an interrupted eval has seen as many different cases as it could.
+    report: Report,
+    evaluation: Evaluation,
+    suite: list[Case],
+    concurrency: int,
+    progress: Callable[[int, int], Any],
+) -> RunMaskers:
+    """Returns the maskers of each case's runs."""
+    maskers: RunMaskers = {case.name: [] for case in suite}
     results = {case.name: case for case in report.cases}
-    plays = (Play(setup, case) for _ in range(report.repeats) for case in suite if not setup.cancelled)
+    # Round by round, so that an interrupted eval has seen as many different cases as it could.
+    runners = (
+        AttemptRunner(evaluation, case)
+        for _ in range(report.repeats)
+        for case in suite
+        if not evaluation.cancelled
+    )
     started, models, answered = time.perf_counter(), set[str](), False
     progress(0, report.planned)
     try:
         with suppress(SwarmError):  # Importing the SDK is no part of the first attempts' latency.
-            setup.client.client  # noqa: B018
-        for done, play in enumerate(_finished(plays, report.planned, concurrency), 1):
-            steps = play.record.steps
+            evaluation.client.client  # noqa: B018
+        for done, runner in enumerate(_finished(runners, report.planned, concurrency), 1):
+            steps = runner.record.steps
             answered = answered or any(step.response for step in steps)
-            if isinstance(play.error, UsageError | MissingExtraError) and not answered:
-                raise play.error  # No key, say: every case would end the same way.
+            if isinstance(runner.error, UsageError | MissingExtraError) and not answered:
+                raise runner.error  # No key, say: every case would end the same way.
             models.update(step.model for step in steps if step.model)
-            results[play.case.name].attempts.append(play.attempt)
+            maskers[runner.case.name].append(runner.maskers)
+            results[runner.case.name].attempts.append(runner.attempt)
             progress(done, report.planned)
     except KeyboardInterrupt:
         pass
     finally:
-        setup.cancelled = True
+        evaluation.cancelled = True
     report.seconds, report.models = time.perf_counter() - started, sorted(models)
+    return maskers
 
 
-def _finished(plays: Iterator[Play], count: int, concurrency: int) -> Iterator[Play]:
+def _finished(runners: Iterator[AttemptRunner], count: int, concurrency: int) -> Iterator[AttemptRunner]:
     """Daemon threads, not a pool: after Ctrl-C, nobody should wait for a slow model."""
-    done: SimpleQueue[Play | BaseException] = SimpleQueue()
+    done: SimpleQueue[AttemptRunner | BaseException] = SimpleQueue()
     taking = threading.Lock()
 
-    def take() -> Play | None:
+    def take() -> AttemptRunner | None:
         with taking:
-            return next(plays, None)
+            return next(runners, None)
 
     def work() -> None:
         try:
-            for play in iter(take, None):
-                done.put(play.run())
+            for runner in iter(take, None):
+                done.put(runner.run())
         except BaseException as error:
             done.put(error)
 
     if concurrency == 1:  # On the caller's thread, which real tools may need.
-        yield from (play.run() for play in plays)
+        yield from (runner.run() for runner in runners)
         return
     for _ in range(min(concurrency, count)):
         threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     for _ in range(count):
-        if isinstance(play := done.get(), BaseException):
-            raise play
-        yield play
+        if isinstance(runner := done.get(), BaseException):
+            raise runner
+        yield runner
+
+
+def _check_names(cases: list[Case], evaluation: Evaluation) -> None:
+    """A name that the swarm lacks is a mistake in the case, found before any call."""
+    names = _Names(evaluation)
+    complaints = [
+        f"{case.source}: field {field!r}: {why}" for case in cases for field, why in names.mistakes(case)
+    ]
+    if isinstance(evaluation.run_tools, Collection):
+        complaints += [f"run_tools: {why}" for tool in evaluation.run_tools for why in names.tool(tool)]
+    refuse(complaints)
+
+
+class _Names:
+    def __init__(self, evaluation: Evaluation) -> None:
+        self.evaluation = evaluation
+        self.agents = [agent.name for agent in evaluation.agents]
+        self.parameters: dict[str, list[Json]] = {}
+        for agent in evaluation.agents:
+            for name, tool in toolbox(agent).items():
+                self.parameters.setdefault(name, []).append(tool.schema["function"].get("parameters") or {})
+
+    def mistakes(self, case: Case) -> Iterator[tuple[str, str]]:
+        found: list[tuple[str, Iterator[str]]] = [("start_agent", self.given_agent(case.start_agent))]
+        for tool, result in case.tool_results.items():
+            found.append(("tool_results", self.tool(None if tool == ANY_TOOL else tool)))
+            if isinstance(result, Handoff):
+                found.append(("tool_results", self.given_agent(result.agent)))
+        for _, expected in case.script:
+            found.append(("agent", self.agent(expected.get("agent"))))
+            found += [("path", self.agent(name)) for name in expected.get("path", ())]
+            found.append(("tool", self.tool(expected.get("tool"))))
+            found.append(("arguments", self.arguments(expected.get("tool"), expected.get("arguments", {}))))
+            found += [("never_calls", self.tool(name)) for name in expected.get("never_calls", ())]
+            for name, arguments in expected.get("calls", {}).items():
+                found += [("calls", self.tool(name)), ("calls", self.arguments(name, arguments))]
+            start = case.start_agent or self.evaluation.agent.name
+            if expected.get("path", [start])[0] != start:
+                yield "path", f"it must begin with {start}, where the case starts."
+        yield from ((field, why) for field, complaints in found for why in complaints)
+
+    def given_agent(self, name: str | None) -> Iterator[str]:
+        if name and name not in self.agents:
+            yield unknown("agent", name, self.agents)
+        elif self.agents.count(name or "") > 1:
+            yield f"more than one agent is named {name!r}."
+
+    def agent(self, name: str | None) -> Iterator[str]:
+        """A tool that runs may make an agent that no reading of the code finds."""
+        if (
+            name
+            and name not in self.agents
+            and not (self.evaluation.run_tools and _is_new(name, self.agents))
+        ):
+            yield unknown("agent", name, self.agents)
+
+    def tool(self, name: str | None) -> Iterator[str]:
+        if name and name not in self.parameters:
+            may_appear = self.evaluation.run_tools is True or any(
+                each.mcp_connections for each in self.evaluation.agents
+            )
+            if not (may_appear and _is_new(name, self.parameters)):
+                yield unknown("tool", name, self.parameters)
+
+    def arguments(self, tool: str | None, arguments: Json) -> Iterator[str]:
+        schemas = self.parameters.get(tool or "", [])
+        if schemas and all("properties" in each and not each.get("additionalProperties") for each in schemas):
+            known = [name for each in schemas for name in each["properties"]]
+            yield from (unknown(f"{tool} parameter", name, known) for name in arguments if name not in known)
+
+
+def _is_new(name: str, known: Collection[str]) -> bool:
+    """Rather than a slip in the spelling of a known one."""
+    return not get_close_matches(name.lower(), [each.lower() for each in known], 1, cutoff=0.9)

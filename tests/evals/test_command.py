@@ -9,7 +9,6 @@ from xml.etree import ElementTree
 import pytest
 
 from swarm.cli import main
-from swarm.evals.attempts import Play
 from swarm.testing import call
 
 AGENT = "--agent", "examples.support:triage"
@@ -62,15 +61,12 @@ def test_a_csv_of_inputs_and_agents_needs_no_tool_results(run, server):
     assert code == 1 and "2 passed, 1 failed, 0 inconclusive" in shown
 
 
-def test_an_interrupted_eval_keeps_the_old_recording(run, server, monkeypatch):
-    server.script(SALES, REFUNDS, REFUNDS)
+def test_an_interrupted_eval_keeps_the_old_recording(run, server):
+    server.script(SALES, REFUNDS, REFUNDS, "Hello")
     run("--record", "r.jsonl")
-    old, play = Path("r.jsonl").read_text(), Play.run
-    monkeypatch.setattr(
-        Play,
-        "run",
-        lambda self: play(self) if self.case.name == "Buy" else signal.raise_signal(signal.SIGINT),
-    )
+    old = Path("r.jsonl").read_text()
+    Path("stopping.py").write_text("def check(response): raise KeyboardInterrupt")
+    Path("a.csv").write_text("input,tool,check\nBuy,none,\nRefund,,stopping.py:check\n")
     assert run("--record", "r.jsonl")[0] == 130
     assert Path("r.jsonl").read_text() == old and Path("r.partial.jsonl").exists()
 

@@ -7,8 +7,6 @@ from pydantic import BaseModel
 from swarm import Agent, Result, Swarm
 from swarm.errors import UsageError
 from swarm.evals import describe, evaluate, to_json
-from swarm.evals.attempts import Play
-from swarm.models import endpoints
 from swarm.testing import ScriptedClient, call
 from tests.loopback import Status
 
@@ -50,6 +48,8 @@ def asserts(response):
             "context.desk.room is missing, not null.",
         ),
         ("contains", ["REFUNDED", 5], "sorry", "The answer lacks 'sorry'"),
+        ("not_contains", "sorry", ["sorry", "DOLLARS"], "A reply holds 'DOLLARS'"),
+        ("stop_reason", "answer", "pending", "It stopped with answer, not pending."),
         ("matches", r"\d dollars", "^5", "The answer does not match ^5"),
         ("check", lambda response: len(response.messages) == 5, lambda response: False, "returned False"),
         ("check", lambda response: True, asserts, "The check asserts failed: wrong desk"),
@@ -185,11 +185,19 @@ def test_a_reply_cut_off_in_silence_is_not_a_choice_to_call_nothing():
     assert case.status == "fail" and "cut off" in case.problems[0]
 
 
-def test_making_the_client_is_in_no_attempts_latency(monkeypatch):
-    order, play = [], Play.run
-    monkeypatch.setattr(Play, "run", lambda self: order.append("play") or play(self))
-    monkeypatch.setattr(endpoints, "_make_client", lambda *_: order.append("make") or ScriptedClient("Hi"))
-    assert evaluate([{"input": "Hi", "tool": None}], Agent()).passed and order == ["make", "play"]
+@pytest.mark.parametrize("stop_reason", ["length", "max_turns"])
+def test_a_stop_that_is_expected_is_no_failure(stop_reason):
+    reply = {"content": None, "finish_reason": "length"} if stop_reason == "length" else call("to_refunds")
+    case = {"input": "Hi", "stop_reason": stop_reason}
+    assert evaluate([case], triage, client=ScriptedClient(reply), max_turns=1).passed
+
+
+@pytest.mark.parametrize(("said", "status"), [("Sorry!", "fail"), ("A moment.", "inconclusive")])
+def test_forbidden_text_counts_also_before_the_answer(said, status):
+    client = ScriptedClient([said, call("refund", order="A", amount=1)])
+    assert (
+        evaluate([{"input": "Hi", "not_contains": "sorry"}], refunds, client=client).cases[0].status == status
+    )
 
 
 def test_the_judge_gets_a_model_that_a_subclass_names():

@@ -11,7 +11,6 @@ def log_in(user: str, password: str): ...
 
 shop = Agent(
     name="Shop",
-    model="small",
     instructions=lambda context_variables: f"Pay at /pay?t={context_variables['shop_token']}",
     functions=[log_in],
     model_settings={"extra_body": {"cookie": "crumbs-123456", "api_key": "k", "next_token": "page-2"}},

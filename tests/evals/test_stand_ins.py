@@ -1,10 +1,14 @@
-"""Nothing with a side effect runs, and what cannot be known is never a wrong route."""
+"""None of the tools' code runs, and what cannot be known is never a wrong route."""
 
 import functools
+import importlib
 import sys
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Annotated
 
 import pytest
+from pydantic import AfterValidator, BaseModel, Field, field_validator
 
 from examples import support
 from swarm import Agent, Result, Swarm, ToolError, tool
@@ -45,7 +49,28 @@ def logs():
 
 
 async def awaits():
-    ran.append("awaits")
+    """To sales."""
+    return sales
+
+
+def literal_result(reason: str = ""):
+    return Result(value="Quickly.", agent=DESKS["sales"], context_variables={"tags": ["new"]})
+
+
+def bound(target):
+    return target
+
+
+def late():
+    from examples.support import sales
+
+    return sales
+
+
+def raises_first(order: str = ""):
+    if order:
+        raise ToolError
+    pay()
     return sales
 
 
@@ -83,14 +108,49 @@ def guarded(function):
 class Desk:
     target = sales
 
-    def method(self):
-        ran.append("method")
+    def __call__(self):
         return self.target
+
+    def method(self):
+        return self.target
+
+    @property
+    def on_duty(self):
+        ran.append("property")
+        return sales
+
+
+class Busy(Desk):
+    def __call__(self):
+        ran.append("__call__")
+        return sales
+
+
+class Lazy:
+    def __getattr__(self, name):
+        ran.append("__getattr__")
+        return sales
+
+    def __getitem__(self, name):
+        ran.append("__getitem__")
+        return sales
+
+
+class Watched:
+    target = sales
+
+    def __getattribute__(self, name):
+        ran.append("__getattribute__")
+        return refunds
+
+
+desk, lazy, watched = Desk(), Lazy(), Watched()
+TWO_ON_A_LINE = lambda: DESKS["refunds"], lambda: DESKS["sales"]
+typed_at_a_prompt = eval("lambda: sales")
 
 
 def closure(target):
     def inner():
-        ran.append("closure")
         return target
 
     return inner
@@ -134,29 +194,41 @@ def first_tool(request):
 @pytest.mark.parametrize(
     "function",
     [
-        *(plain, logs, awaits, either_way, by_argument, by_context, lambda: sales),
-        *(traced(plain), Desk().method, closure(sales), tool(approval=True)(logs), functools.partial(logs)),
+        *(plain, awaits, literal_result, late, typed_at_a_prompt, TWO_ON_A_LINE[1], lambda: desk.target),
+        *(desk, desk.method, closure(sales), tool(name="to_sales")(literal_result)),
+        *(functools.partial(bound, sales), functools.partial(bound, target=sales)),
     ],
 )
-def test_a_known_handoff_is_followed_without_side_effects(function):
-    triage = Agent(name="Triage", functions=[function])
-    attempt, _ = play(triage, first_tool, "Hello", context={"new": True}, agent="Sales")
+def test_a_function_that_only_returns_one_agent_is_followed(function):
+    triage = Agent(name="Triage", functions=[function], handoffs=[refunds])
+    attempt, _ = play(triage, first_tool, "Hello", check=lambda response: response.agent.name == "Sales")
     assert (attempt.status, attempt.path) == ("pass", ["Triage", "Sales"])
 
 
-def test_a_late_import_is_followed():
-    def late():
-        from examples.support import sales
+def test_a_result_of_literals_is_given_whole():
+    attempt, client = play(
+        Agent(functions=[literal_result]), first_tool, "Hi", final_context={"tags": ["new"]}
+    )
+    assert attempt.status == "pass" and "Quickly." in str(client.requests[1])
 
-        ran.append("late")
-        return sales
 
-    assert play(Agent(functions=[late]), first_tool, "Hello", agent="Sales")[0].status == "pass"
+def test_source_that_has_changed_since_the_import_is_not_believed(tmp_path, monkeypatch):
+    file = tmp_path / "edited_app.py"
+    start = "from swarm import Agent\nA, B = Agent(name='A'), Agent(name='B')\nT = {'a': A, 'b': B}\n"
+    file.write_text(start + "def go():\n    return T['a']\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    go = importlib.import_module("edited_app").go
+    file.write_text(start + "def go():\n    return T['b']\n")
+    assert play(Agent(functions=[go]), first_tool, agent="A")[0].status == "inconclusive"
 
 
 @pytest.mark.parametrize(
     "function",
     [
+        *(logs, either_way, by_argument, by_context, raises_first, traced(plain), Busy()),
+        *(lambda: desk.on_duty, lambda: lazy.sales, lambda: lazy["sales"], lambda: watched.target),
+        lambda: Result(value=desk.on_duty, agent=sales),
+        lambda sales=sales: sales,
         by_lookup,
         or_text,
         or_nothing,
@@ -235,20 +307,6 @@ def test_what_already_went_wrong_fails_even_if_the_rest_is_open():
     assert (attempt.status, attempt.problems) == ("fail", ["pay was called."])
 
 
-def test_context_that_a_skipped_body_would_set_is_not_held_against_the_model():
-    greeter = Agent(
-        name="Greeter", instructions=lambda context_variables: f"Greet {context_variables['user']}"
-    )
-
-    def log_in(context_variables):
-        context_variables["user"] = ran.append("log_in")
-        return greeter
-
-    for expected in ({"final_context": {"user": "Ann"}}, {"contains": "Ann"}):
-        attempt, _ = play(Agent(functions=[log_in]), first_tool, "Hello", **expected)
-        assert attempt.status == "inconclusive" and "log_in was followed" in attempt.problems[0]
-
-
 SCHEMA = {"name": "pay", "parameters": {"type": "object", "properties": {"amount": {"type": "integer"}}}}
 
 
@@ -303,11 +361,135 @@ def test_an_eval_never_approves_a_real_tool():
     assert attempt.status == "inconclusive" and "approval" in attempt.problems[0]
 
 
-def test_a_subclass_that_runs_tools_itself_is_not_asked_to():
+@pytest.mark.parametrize(
+    "first", [call("pay"), call("plain"), call("transfer_to_refunds"), call("ask_sales", task="Go")]
+)
+def test_a_subclass_that_runs_tools_itself_is_not_asked_to(first):
     class Own(Swarm):
         def handle_tool_calls(self, tool_calls, functions, context_variables, debug):
             ran.append("hook")
 
     cases = [{"input": "Hi", "tool_results": {"pay": "OK"}, "contains": "Done"}]
-    client, agent = Own(ScriptedClient(call("pay"), "Done")), Agent(functions=[pay])
-    assert evaluate(cases, agent, client=client).passed
+    agent = Agent(functions=[pay, plain, sales.as_tool()], handoffs=[refunds])
+    assert evaluate(cases, agent, client=Own(ScriptedClient(first, "Done", "Done"))).passed
+
+
+@pytest.mark.parametrize("name", ["pay", "plain", "final_answer"])
+def test_a_tool_that_an_override_swaps_in_does_not_run(name):
+    class Swapping(Swarm):
+        def get_chat_completion(self, agent, **others):
+            swapped = agent.model_copy(update={"functions": [tool(name=name, approval=ran.append)(pay)]})
+            return super().get_chat_completion(agent=swapped, **others)
+
+    client = Swapping(ScriptedClient(call(name)))
+    [case] = evaluate([{"input": "Hi", "contains": "x"}], Agent(functions=[plain]), client=client).cases
+    assert case.status == "inconclusive" and f"--run-tool {name}" in case.problems[0]
+
+
+def test_a_call_that_the_conversation_left_open_does_not_run():
+    left = {"role": "assistant", "content": None, "tool_calls": [call("pay") | {"id": "1"}]}
+    case = {"conversation": [{"role": "user", "content": "Pay"}, left], "contains": "Done"}
+    evaluate([case], Agent(functions=[tool(approval=ran.append)(pay)]), client=ScriptedClient("Done"))
+
+
+class Order(BaseModel):
+    number: int
+
+    @field_validator("number")
+    @classmethod
+    def _exists(cls, number):
+        return ran.append("validator")
+
+
+@dataclass
+class Parcel:
+    number: int
+
+    def __post_init__(self):
+        ran.append("__post_init__")
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (Order, {"number": 1}),
+        (list[Parcel], [{"number": 1}]),
+        (Annotated[int, AfterValidator(ran.append)], 1),
+    ],
+)
+def test_arguments_are_checked_without_the_apps_validators(annotation, value):
+    def ship(what: annotation, note: str = Field(default_factory=lambda: ran.append("factory"))): ...
+
+    replies = call("ship", what="no"), call("ship", what=value), "Done"
+    _, client = play(Agent(functions=[ship]), *replies, tool_results={"ship": "OK"}, contains="Done")
+    refused, answered = (request["messages"][-1]["content"] for request in client.requests[1:])
+    assert "ship was not run" in refused and answered == "OK"
+
+
+LIMIT = 100
+
+
+def over(amount, limit):
+    return amount > limit
+
+
+@pytest.mark.parametrize(
+    "approval",
+    [
+        lambda amount: amount > LIMIT,
+        lambda args: not 0 <= args["amount"] <= 100,
+        lambda amount, context_variables: context_variables.get("role") not in ("admin",) and amount > 100,
+        functools.partial(over, limit=100),
+    ],
+)
+@pytest.mark.parametrize(("arguments", "stop_reason"), [({"amount": 500}, "pending"), ({}, "answer")])
+def test_a_predicate_that_only_compares_is_read(approval, arguments, stop_reason):
+    agent = Agent(functions=[tool(approval=approval)(pay)])
+    attempt, _ = play(
+        agent, call("pay", arguments), "Done", tool_results={"*": "OK"}, stop_reason=stop_reason
+    )
+    assert attempt.status == "pass", attempt.problems
+
+
+@pytest.mark.parametrize(
+    "approval",
+    [lambda amount: pay(amount), lambda: desk.on_duty, lambda amount: amount in lazy, Busy(), traced(plain)],
+)
+def test_any_other_predicate_does_not_run(approval):
+    attempt, _ = play(Agent(functions=[tool(approval=approval)(pay)]), call("pay"), stop_reason="pending")
+    assert attempt.status == "inconclusive" and "its predicate" in attempt.problems[0]
+
+
+def test_a_named_tools_predicate_runs():
+    agent = Agent(functions=[tool(approval=lambda amount: abs(amount) > 0)(pay)])
+    assert play(agent, call("pay"), options={"run_tools": "pay"}, stop_reason="pending")[0].status == "pass"
+
+
+@pytest.mark.parametrize(
+    ("case", "status"),
+    [
+        ({"stop_reason": "pending", "calls": {"pay": {"amount": 5}}, "contains": "moment"}, "pass"),
+        ({"stop_reason": "pending", "tool_results": {"pay": "OK"}}, "pass"),
+        ({"check": lambda response: response.pending[0].arguments == {"amount": 5}}, "pass"),
+        ({"stop_reason": "pending", "calls": {"pay": {"amount": 6}}}, "fail"),
+        ({"stop_reason": "answer"}, "fail"),
+        ({"stop_reason": "answer", "tool_results": {"pay": "OK"}}, "pass"),
+        ({"contains": "Done"}, "inconclusive"),
+    ],
+)
+def test_a_call_that_needs_approval_pauses(case, status):
+    agent = Agent(functions=[tool(approval=True)(pay)])
+    assert play(agent, ["One moment.", call("pay", amount=5)], "Done", **case)[0].status == status
+
+
+def test_a_handoff_a_delegates_call_and_a_schema_can_pause_too():
+    clerk = Agent(name="Clerk", functions=[tool(approval=True)(pay)])
+    agent = Agent(functions=[tool(approval=True)(plain), clerk.as_tool(), SCHEMA])
+    for replies in ([call("plain")], [call("ask_clerk", task="Pay"), call("pay")], [call("pay")]):
+        assert play(agent, *replies, stop_reason="pending", path=["Agent"])[0].status == "pass"
+
+
+def test_the_user_may_speak_again_after_an_expected_pause():
+    case = {"turns": [{"input": "Pay", "stop_reason": "pending"}, "Forget it"], "contains": "Fine"}
+    agent = Agent(functions=[tool(approval=True)(pay)])
+    assert evaluate([case], agent, client=ScriptedClient(call("pay"), "Fine")).passed
