@@ -26,7 +26,9 @@ def make_client(base_url: str, key: str, *, is_async: bool, for_openai: bool) ->
     client: Any
     http: Any
     if is_async:
-        http = _aiohttp_client_type()()
+        from .async_http import DirectClient
+
+        http = DirectClient()
         client = openai.AsyncOpenAI(**settings, http_client=http)
     else:
         http = openai.DefaultHttpxClient()
@@ -36,32 +38,6 @@ def make_client(base_url: str, key: str, *, is_async: bool, for_openai: bool) ->
     if hasattr(type(client), "_build_request"):
         client._build_request = _RequestTemplates(client, http)
     return client
-
-
-@cache
-def _aiohttp_client_type() -> type:
-    import aiohttp
-    import httpx2
-    import openai
-
-    class AioHttpClient(openai.DefaultAioHttpClient):
-        """The SDK's own, with two of its errors put right.
-
-        It calls a refused or dropped connection a timeout. And for a reply that is not HTTP it lets
-        aiohttp's error through, which is not retried, and whose repr holds the key.
-        """
-
-        async def send(self, request: httpx2.Request, **options: Any) -> httpx2.Response:
-            try:
-                return await super().send(request, **options)
-            except (aiohttp.ClientError, httpx2.TransportError) as error:
-                original = error if isinstance(error, aiohttp.ClientError) else error.__cause__
-                if not isinstance(original, aiohttp.ClientError) or isinstance(original, TimeoutError):
-                    raise
-                said = f"{type(original).__name__}: {original}"
-            raise httpx2.TransportError(said)  # Outside the handler, so that the original is not chained.
-
-    return AioHttpClient
 
 
 def _without_openais_headers(key: str) -> Json:

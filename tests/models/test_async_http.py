@@ -1,9 +1,10 @@
-"""The HTTP clients that we choose for the SDK behave alike, sync and async."""
+"""The direct async client against the SDK's own. Faults and proxies are tested with the other clients."""
 
 import asyncio
 import gzip
 import json
 
+import httpx2
 import openai
 import pytest
 
@@ -56,21 +57,25 @@ def test_redirects_cookies_and_compression_work(server):
     assert [*said, ask(AsyncSwarm(**settings))] == ["Bearer key seen=1"] * 3
 
 
-class NotHttp(Handler):
-    def do_POST(self):
-        self.rfile.read(int(self.headers["content-length"]))
-        self.server.requests.append(self.path)
-        self.wfile.write(self.server.says)
-        self.close_connection = True
+@pytest.mark.parametrize("way", ["patch", "hook"])
+def test_it_steps_aside_for_what_watches_httpx(server, monkeypatch, way):
+    seen, send = [], httpx2.AsyncClient.send
 
+    async def spy(self, request, **options):
+        seen.append(request)
+        return await send(self, request, **options)
 
-@pytest.mark.parametrize("says", [b"", b"not HTTP\r\n\r\n"], ids=["hangs up", "garbage"])
-def test_a_broken_connection_is_retried_is_no_timeout_and_shows_no_key(says, serve, server, mode):
-    server.RequestHandlerClass, server.says = NotHttp, says
-    with pytest.raises(openai.APIConnectionError) as raised:
-        mode.run(Agent())
-    assert type(raised.value) is openai.APIConnectionError and len(server.requests) == 3
-    error = raised.value
-    while error:
-        assert "sk-test-key" not in repr(error)
-        error = error.__cause__ or error.__context__
+    async def hook(request):
+        seen.append(request)
+
+    async def main():
+        client = AsyncSwarm()
+        if way == "hook":
+            client.client._client.event_hooks["request"].append(hook)
+        else:
+            monkeypatch.setattr(httpx2.AsyncClient, "send", spy)
+        await client.run(Agent(), user())
+
+    server.default = "OK"
+    asyncio.run(main())
+    assert len(seen) == 1
