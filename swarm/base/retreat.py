@@ -4,6 +4,8 @@ A refusal does not say which message is at fault, so each try sets more aside, t
 message that is being answered is never touched.
 """
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import get_args

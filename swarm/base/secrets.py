@@ -4,6 +4,8 @@ It hides a value that stands under a secret's name, and from then on that value 
 What is read back to go on with a conversation never passes through here.
 """
 
+from __future__ import annotations
+
 import json
 import os
 import re
@@ -54,8 +56,7 @@ class Masker:
 
     def add_keys(self, keys: Iterable[Any]) -> None:
         """API keys, which have no name."""
-        texts = (key.strip() for key in keys if isinstance(key, str))
-        self._add([key for key in texts if len(key) >= _SHORTEST_KEY])
+        self._add([key.strip() for key in keys if isinstance(key, str) and len(key.strip()) >= _SHORTEST_KEY])
 
     def learn(self, data: Any) -> None:
         """Note the values that stand under a secret's name, at any depth. No object is looked into."""
@@ -75,10 +76,8 @@ class Masker:
 
     def text(self, text: str) -> str:
         """Free text, which may hold JSON. The secrets that its fields name are learnt too."""
-        if '":' in text or '" :' in text:
-            lowered = text.lower()
-            if any(hint in lowered for hint in _HINTS):
-                text = _JSON_FIELD.sub(self._field, text)
+        if ('":' in text or '" :' in text) and _hints_at_a_secret(text):
+            text = _JSON_FIELD.sub(self._field, text)
         return self.known(text)
 
     def known(self, text: str) -> str:
@@ -127,6 +126,10 @@ _LABELS = frozenset({"type", "format", "description", "title"})
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
 
 
+def _hints_at_a_secret(text: str) -> bool:
+    return any(map(text.lower().__contains__, _HINTS))
+
+
 def _bare(value: str) -> set[str]:
     return {value, value.removeprefix("Bearer ")}
 
@@ -140,7 +143,9 @@ def _holds_secret(key: Any, inside_one: bool) -> bool:
 def _spellings(values: Iterable[str]) -> Iterator[str]:
     """Each also as JSON writes it."""
     for value in values:
-        yield from (value, json.dumps(value)[1:-1], json.dumps(value, ensure_ascii=False)[1:-1])
+        yield value
+        if (escaped := json.dumps(value)[1:-1]) != value:
+            yield from (escaped, json.dumps(value, ensure_ascii=False)[1:-1])
 
 
 def _longest_first(values: Iterable[str]) -> dict[str, None]:

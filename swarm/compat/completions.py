@@ -49,15 +49,19 @@ class Override(Middleware):
 
     def _ask(self, call: "_Call", turn: Seam) -> Flow[Reply]:
         request = call.request
-        answer = yield from wait(
-            self.method,
-            agent=call.agent,
-            history=private_copy(request.history),
-            context_variables=turn.context,
-            model_override=request.model if turn.overridden or request.model != call.agent.model else None,
-            stream=request.stream,
-            debug=self.debug,
-        )
+        model = request.model if turn.overridden or request.model != call.agent.model else None
+        given = {
+            "agent": call.agent,
+            "history": private_copy(request.history),
+            "context_variables": turn.context,
+        }
+        try:
+            answer = yield from wait(
+                self.method, **given, model_override=model, stream=request.stream, debug=self.debug
+            )
+        except Exception as error:  # It may have asked `self.client` by itself.
+            exchange.hide_keys(error, request)
+            raise
         endpoint = (call.asked or request).endpoint
         return (yield from exchange.read(answer, replace(request, endpoint=endpoint), turn.agent.name))
 

@@ -1,5 +1,7 @@
 """Which calls wait for a decision, and what the one who decides is shown."""
 
+from __future__ import annotations
+
 import inspect
 from collections.abc import Callable
 from functools import partial

@@ -136,7 +136,7 @@ class Client:
     ) -> Flow[Response]:
         """Not a generator itself, so that a streamed run refuses bad input at once."""
         check_agent(agent)
-        options, history = read_options(named), cast(list[Message], read_messages(messages))
+        options, history = read_options(named), cast("list[Message]", read_messages(messages))
         run.given = Given(
             agent, read_context(context_variables), named.get("output_type"), checked(middleware)
         )
@@ -235,6 +235,7 @@ class Client:
         )
         run.given = Given(agent, context, type_named(run.state.options.get("output_type")))
         run.open_context()
+        run.masker.data([message.get("tool_calls") for message in run.state.root.history])  # What they name.
         run.first_message, run.first_agent = 0, entries[0]["agent"]
         return response_of(run, shown=list(shown_messages(entries, run.steps)))
 

@@ -3,6 +3,8 @@
 A write holds until the caller passes another value at its path than it passed when the tool wrote.
 """
 
+from __future__ import annotations
+
 import hashlib
 import os
 from collections.abc import Hashable, Iterator
@@ -23,16 +25,20 @@ Tokens = dict[int, tuple[Any, str]]
 class Context:
     def __init__(self, given: Json, log: list[Write], tokens: Tokens) -> None:
         """`log` has the conversation's writes so far."""
-        self._tokens, self._digests = tokens, dict[Hashable, str]()
+        self._tokens = tokens
+        self._digests: dict[Hashable, str] = {}
         self._before: Json | None = None
-        self._lent = False
-        overs = (write.get("over") for write in log)
-        self._salt = next(filter(None, overs), "").partition(":")[0]
+        self.lent = False
+        self._salt = ""
         self.revision: entries.Context = {"kind": "context"}
         """What the caller's values mean for the log."""
         try:
             self.given, self.live = private_copy(given), private_copy(given)
-            lay_over(self.live, self._holding(log), self.given)
+            if (
+                log
+            ):  # One salt serves a conversation, so that a value is hashed once however often it was written.
+                self._salt = next(filter(None, (write.get("over") for write in log)), "").partition(":")[0]
+                lay_over(self.live, self._holding(log), self.given)
         except RecursionError:
             raise UsageError(TOO_DEEP) from None
 
@@ -40,16 +46,16 @@ class Context:
         """For code that may write. Only now is a snapshot needed to find out what changes."""
         if self._before is None:
             self._before = private_copy(self.live)
-        self._lent = True
+        self.lent = True
         return self.live  # type: ignore[no-any-return]
 
     def take_changes(self, updates: Json, may_be_echo: bool) -> list[Difference]:
         """Apply a result's updates. Returns what has changed since the last time."""
-        if not (updates or self._lent):
+        if not (updates or self.lent):
             return []
-        was_lent = self._lent
+        was_lent = self.lent
         self.lend().update(updates)
-        before, self._lent = self._before, False
+        before, self.lent = self._before, False
         assert before is not None
         changes = list(differences(before, self.live)) if was_lent else []
         if not (

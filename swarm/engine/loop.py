@@ -48,7 +48,8 @@ def _take_tool_turn(run: Run, dialogue: Dialogue, offered: Toolbox) -> Flow[None
     if dialogue.final is not None and run.streams(dialogue):
         yield from whole_message_chunks(dialogue.final, speaker.name)
     if dialogue.agent is not speaker:
-        yield from run.seam(dialogue, speaker).tell(Event("handoff", target=dialogue.agent))
+        if run.layers(speaker):
+            yield from run.seam(dialogue, speaker).tell(Event("handoff", target=dialogue.agent))
         if run.streams(dialogue):
             yield {"event": "handoff", "from": speaker.name, "to": dialogue.agent.name}
 
@@ -72,7 +73,7 @@ def _guard(run: Run, dialogue: Dialogue) -> None:
             f"{speaker} gave no valid output in {dialogue.bad_outputs} tries. "
             f"It was last told: {clip(dialogue.history[-1]['content'], 500)}"
         )
-    if "max_turns" in run.state.options:
+    if "max_turns" in run.state.options or run.state.turns < MAX_REPEATS:
         return
     advice = "Change the instructions or tools, or pass a finite max_turns to allow it."
     if run.state.turns >= MAX_MODEL_CALLS:

@@ -1,8 +1,10 @@
 """A model's turn: asking until some model answers, and what its reply means for the dialogue."""
 
+from __future__ import annotations
+
 import os
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
 from ..base.effects import Flow, before_first_chunk
 from ..base.messages import Message
@@ -16,7 +18,6 @@ from ..models import exchange
 from ..models.merging import Reply
 from ..models.refusals import refusal_of
 from ..models.request import Request
-from ..schemas.base_schemas import UsageInfo
 from ..schemas.steps import Step, Stopwatch, add_usage, reported_usage
 from ..tools import output as typed
 from ..tools.toolbox import Toolbox, by_name
@@ -31,10 +32,10 @@ def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
     """Commits the reply. Returns the tools that were really offered, which its calls may run."""
     requests = yield from requests_of(run, dialogue, tools)
     attempt, reply = yield from _first_answer(run, dialogue, requests)
-    entry = _entry(run, dialogue, attempt, reply)
-    step = attempt.step(reply)
-    if notes := notes_for(dialogue.history, attempt.retreat.cuts, attempt.retreat.noted):
-        entry["message"]["set_aside"] = notes
+    step, retreat = attempt.step(reply), attempt.retreat
+    entry = _entry(dialogue, reply, _tokens(run, step, attempt.seam.sent, reply))
+    if retreat.cuts is not retreat.noted:
+        entry["message"]["set_aside"] = notes_for(dialogue.history, retreat.cuts, retreat.noted)
     became_text = _judge_output(run, dialogue, entry)
     yield from run.commit(entry, step)
     if run.streams(dialogue) and (became_text or not attempt.shown):
@@ -53,20 +54,14 @@ class Attempt:
         self.shown = False
         """Whether the consumer has seen any of it. After that, nothing is tried again."""
         self._watch = Stopwatch()
-        self._usages: list[UsageInfo | None] = []
+        self._usages: list[Json | None] = []
 
     def ask(self) -> Flow[Reply]:
-        self.run.masker.add_keys(self.request.endpoint.keys)
+        self.run.know_keys(self.request.endpoint)
         if self.request.settings:
             self.run.masker.learn(self.request.settings)
         asking = self.seam.ask(self.request, self._send)
         return before_first_chunk(asking, self._note_shown) if self.request.stream else asking
-
-    def usage(self, reply: Reply | None) -> UsageInfo | None:
-        """All that was paid for: middleware may ask twice, or answer otherwise than the model did."""
-        if len(self._usages) > 1:
-            return add_usage(self._usages)
-        return self._usages[0] if self._usages else reported_usage(reply.usage if reply else None)
 
     def step(self, reply: Reply | None, error: str | None = None) -> Step:
         sent, speaker = self.seam.sent, self.seam.agent.name
@@ -84,17 +79,22 @@ class Attempt:
             parent_id=self.seam.parent_id,
             model=sent.model,
             provider=sent.endpoint.provider.name,
-            usage=self.usage(reply),
+            usage=self._usage(reply),
             error=error,
             set_aside=described(self.retreat.cuts) if self.retreat.cuts else None,
             **fields,
             **self._watch.read(),
         )
 
+    def _usage(self, reply: Reply | None) -> Any:
+        """All that was paid for: middleware may ask twice, or answer otherwise than the model did."""
+        usages = self._usages or [reply.usage if reply else None]
+        return reported_usage(usages[0]) if len(usages) == 1 else add_usage(list(map(reported_usage, usages)))
+
     def _send(self, request: Request) -> Flow[Reply]:
         self.seam.sent = request
         reply = yield from exchange.ask(request, self.seam.agent.name)
-        self._usages.append(reported_usage(reply.usage))
+        self._usages.append(reply.usage)
         return reply
 
     def _note_shown(self) -> None:
@@ -143,26 +143,36 @@ def _ask_one_model(run: Run, dialogue: Dialogue, request: Request) -> Flow[tuple
 
 
 def _masked(message: Json, masker: Masker) -> Json:
-    calls = [
-        call | {"function": call["function"] | {"arguments": masker.text(call["function"]["arguments"])}}
-        for call in message.get("tool_calls") or ()
-    ]
+    calls = []
+    for call in message.get("tool_calls") or ():
+        function, arguments = call["function"], masker.text(call["function"]["arguments"])
+        calls.append(
+            call
+            if arguments is function["arguments"]
+            else call | {"function": function | {"arguments": arguments}}
+        )
     return {
         "content": message.get("content") and masker.text(message["content"]),
         "tool_calls": calls or None,
     }
 
 
-def _entry(run: Run, dialogue: Dialogue, attempt: Attempt, reply: Reply) -> entries.Reply:
-    whole = {"role": "assistant", "content": None, "tool_calls": None} | reply.message
-    message = cast(Message, whole | {"sender": dialogue.agent.name})
+def _entry(dialogue: Dialogue, reply: Reply, tokens: int) -> entries.Reply:
+    whole = {
+        "role": "assistant",
+        "content": None,
+        "tool_calls": None,
+        **reply.message,
+        "sender": dialogue.agent.name,
+    }
+    message = cast(Message, whole)
     return {
         "kind": "reply",
         "thread": dialogue.id,
         "message": message,
         "keys": [f"{legal_name(call['id'])}-{os.urandom(8).hex()}" for call in message["tool_calls"] or ()],
         "stop": _stop_reason(message, reply.finish_reason),
-        "tokens": _tokens(run, attempt, reply),
+        "tokens": tokens,
     }
 
 
@@ -176,10 +186,9 @@ def _stop_reason(message: Message, finish_reason: str | None) -> StopReason | No
     return "content_filter" if finish_reason == "content_filter" else "answer"
 
 
-def _tokens(run: Run, attempt: Attempt, reply: Reply) -> int:
-    usage, sent = attempt.usage(reply), attempt.seam.sent
-    if usage and usage.total_tokens is not None:
-        return usage.total_tokens
+def _tokens(run: Run, step: Step, sent: Request, reply: Reply) -> int:
+    if step.usage and step.usage.total_tokens is not None:
+        return step.usage.total_tokens
     if "token_budget" not in run.state.options:
         return 0
     prompt = {"content": f"{sent.instructions}{[tool.schema for tool in sent.tools]}"}

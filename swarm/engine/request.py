@@ -26,7 +26,7 @@ def requests_of(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[list[Reque
     agent, endpoints = dialogue.agent, run.services.endpoints
     override = run.state.options.get("model_override")
     first = yield from _plain_request(agent, tools, run.context.live, override, endpoints)
-    first.history, first.stream = cast(list[Json], dialogue.history), run.streams(dialogue)
+    first.history, first.stream = cast("list[Json]", dialogue.history), run.streams(dialogue)
     first.tool_choice = _tool_choice(dialogue, tools)
     if run.output_of(dialogue):
         first.instructions = f"{first.instructions}\n\n{typed.INSTRUCTION}".lstrip()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import operator
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
@@ -17,10 +18,10 @@ from ..directory import Directory
 from ..errors import BusyError, UsageError
 from ..history import Filtering
 from ..middleware import Event, Middleware, checked
-from ..models.endpoints import Endpoints
+from ..models.endpoints import Endpoint, Endpoints
 from ..schemas.steps import Step
 from ..tools.output import FINAL_ANSWER, Output, is_typed
-from ..tools.toolbox import Toolbox, toolbox
+from ..tools.toolbox import Toolbox, by_name, handoff_tools
 from .context import Context, Tokens
 from .entries import Entry, Journal
 from .seam import Seam
@@ -89,13 +90,15 @@ class Run:
         self.first_message: int | None = None
         """Where its own messages begin. None until it has begun."""
         self.stop_asked = False
+        self._compiled: tuple[list[Any], Toolbox] = [], {}
+        self._keyed: set[Endpoint] = set()
         self._holds = False
         self._releasing: Future[None] | None = None
         self._prompts: dict[tuple[str, ...], Json] = {}
 
     def open_context(self) -> None:
         self.context = Context(self.given.context, self.state.writes, self.given.tokens)
-        self.masker.add_keys(self.services.endpoints.default.keys)
+        self.know_keys(self.services.endpoints.default)
         if self.context.live:
             self.masker.learn(self.context.live)
         if self.state.writes:  # A secret that a tool has removed or replaced may still turn up.
@@ -138,18 +141,33 @@ class Run:
         if step is None:
             self.state.apply(entry, agent)
             return
-        seam = self.seam(self.state.dialogues[step.parent_id])  # The entry may hand the dialogue on.
+        dialogue = self.state.dialogues[step.parent_id]
+        speaker = dialogue.agent  # The entry may hand the dialogue on.
         self.state.apply(entry, agent)
         self.steps.append(step)
-        yield from seam.tell(Event("step", step, cast(Json | None, entry.get("message"))))
+        if self.layers(speaker):
+            message = cast("Json | None", entry.get("message"))
+            yield from self.seam(dialogue, speaker).tell(Event("step", step, message))
+
+    def layers(self, agent: Agent) -> Sequence[Middleware]:
+        """The middleware that an agent's turns go through, the outermost first."""
+        services = self.services
+        if not (
+            agent.middleware or agent.history or self.given.middleware or services.outer or services.inner
+        ):
+            return ()
+        layers = [*self.given.middleware, *services.outer, *checked(agent.middleware), *services.inner]
+        # The filter is outermost, so that other middleware gets what the agent sees.
+        return [Filtering(agent.history), *layers] if callable(agent.history) else layers
 
     def seam(self, dialogue: Dialogue, agent: Agent | None = None) -> Seam:
         agent = agent or dialogue.agent
-        own = checked(agent.middleware) if agent.middleware else ()
-        layers = [*self.given.middleware, *self.services.outer, *own, *self.services.inner]
-        if callable(agent.history):  # Outermost, so that other middleware gets what the agent sees.
-            layers.insert(0, Filtering(agent.history))
-        return Seam(self, dialogue, agent, layers)
+        return Seam(self, dialogue, agent, self.layers(agent))
+
+    def know_keys(self, endpoint: Endpoint) -> None:
+        if endpoint not in self._keyed:
+            self._keyed.add(endpoint)
+            self.masker.add_keys(endpoint.keys)
 
     def prompt_fields(self, instructions: str, tools: list[str]) -> Json:
         """Steps with an equal prompt share one copy of it."""
@@ -164,7 +182,9 @@ class Run:
 
     def tools_of(self, dialogue: Dialogue) -> Flow[Toolbox]:
         agent = dialogue.agent
-        tools = toolbox(agent)
+        tools = self._functions_of(agent)
+        if agent.handoffs:
+            tools |= {tool.name: tool for tool in handoff_tools(agent, tools)}
         if output := self.output_of(dialogue):
             if FINAL_ANSWER in tools:
                 raise UsageError(
@@ -177,4 +197,12 @@ class Run:
             remote = yield from self.services.mcp().tools(connections, set(tools))
             tools |= {tool.name: tool for tool in remote}
         self.own_tools[dialogue.id] = tools
-        return (yield from self.seam(dialogue).tools(tools))
+        return (yield from self.seam(dialogue).tools(tools)) if self.layers(agent) else tools
+
+    def _functions_of(self, agent: Agent) -> Toolbox:
+        """An agent that is asked again in one run mostly has the functions that it had."""
+        sources, tools = self._compiled
+        if len(sources) != len(agent.functions) or not all(map(operator.is_, sources, agent.functions)):
+            tools = by_name(agent.functions, agent.name)
+            self._compiled = list(agent.functions), tools
+        return dict(tools)

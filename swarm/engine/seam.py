@@ -49,7 +49,7 @@ class Seam:
 
     @property
     def history(self) -> Sequence[Json]:
-        return cast(Sequence[Json], tuple(self._dialogue.history))
+        return cast("Sequence[Json]", tuple(self._dialogue.history))
 
     @property
     def context(self) -> Json:
@@ -95,7 +95,8 @@ class Seam:
 
     def ask(self, request: Request, send: Ask) -> Flow[Reply]:
         self.prepared = self.sent = request
-        layers = self._with("model")
+        if not (layers := self._with("model")):
+            return send(request)
         if any(layer.edits_requests for layer in layers):
             copies: Json = private_copy({"history": request.history, "settings": request.settings})
             request = replace(request, tools=list(request.tools), **copies)

@@ -129,7 +129,8 @@ def _begin(run: Run) -> Flow[None]:
     if len(run.context.revision) > 1:
         yield from run.commit(run.context.revision)
     run.begin()
-    yield from run.seam(run.state.root).tell(Event("start"))
+    if run.layers(run.state.root.agent):
+        yield from run.seam(run.state.root).tell(Event("start"))
 
 
 def _close_last_run(run: Run, decisions: Decisions) -> Flow[None]:

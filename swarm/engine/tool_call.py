@@ -1,10 +1,12 @@
 """One tool call: checking it and running it."""
 
+from __future__ import annotations
+
 import asyncio
-import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
+from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from ..base.effects import END, Do, Flow, Pull
@@ -120,7 +122,7 @@ def invoke(call: ToolCall, context: Callable[[], Json]) -> Flow[Any]:
     if tool.id_parameter:
         arguments[tool.id_parameter] = call.id
     returned = yield Do(partial(tool.function, **arguments), tool.inline, tool.timeout)
-    if not (inspect.isgenerator(returned) or inspect.isasyncgen(returned)):
+    if type(returned) not in (GeneratorType, AsyncGeneratorType):
         return returned
     items = []  # A generator's body has not run yet.
     while (item := (yield Pull(returned))) is not END:

@@ -107,6 +107,8 @@ def take_writes(run: Run, entry: entries.Answer | entries.Context, outcome: Outc
 
 def commit_other_writes(run: Run) -> Flow[None]:
     """Those that middleware made after the last call."""
+    if not run.context.lent:
+        return
     entry: entries.Context = {"kind": "context"}
     if take_writes(run, entry, outcome := Outcome("")):
         yield from run.commit(entry)

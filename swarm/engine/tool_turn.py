@@ -1,5 +1,7 @@
 """All the calls of one reply. None runs until all are decided, and every one gets an answer."""
 
+from __future__ import annotations
+
 from collections.abc import Iterator
 
 from ..base.effects import Flow, Together

@@ -2,12 +2,14 @@
 
 import time as clock
 from collections.abc import Iterable, Sequence
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, Self, TypeGuard
 
 from pydantic import ConfigDict, Field, SkipValidation
 
 from .base_schemas import AgentChatCompletionResponse, ChatMessageResponse, Schema, UsageInfo, new_id
 
+Counts = dict[str, int]
+"""The fields of a `UsageInfo`."""
 _COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
 _DETAILS = ("cached_tokens", "reasoning_tokens")
 
@@ -113,33 +115,44 @@ def taken_handoffs(steps: Iterable[Step]) -> list[Step]:
     return list(taken.values())
 
 
-def reported_usage(usage: dict[str, Any] | None) -> UsageInfo | None:
+def reported_usage(usage: dict[str, Any] | None) -> Counts | None:
     """From a server's own words."""
     if not usage:
         return None
-    counts = {name: usage.get(name) for name in _COUNTS}
-    prompt_details = usage.get("prompt_tokens_details") or {}
-    counts["cached_tokens"] = prompt_details.get("cached_tokens", usage.get("prompt_cache_hit_tokens"))
-    counts["reasoning_tokens"] = (usage.get("completion_tokens_details") or {}).get("reasoning_tokens")
-    known = {name: count for name, count in counts.items() if type(count) is int and count >= 0}
-    if "prompt_tokens" in known and "completion_tokens" in known:
-        known.setdefault("total_tokens", known["prompt_tokens"] + known["completion_tokens"])
-    return UsageInfo(**known)
+    counts = {name: count for name in _COUNTS if _is_count(count := usage.get(name))}
+    if "total_tokens" not in counts and len(counts) == 2:
+        counts["total_tokens"] = counts["prompt_tokens"] + counts["completion_tokens"]
+    if not usage.keys() <= counts.keys():
+        prompt_details = usage.get("prompt_tokens_details") or {}
+        details = {
+            "cached_tokens": prompt_details.get("cached_tokens", usage.get("prompt_cache_hit_tokens")),
+            "reasoning_tokens": (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
+        }
+        counts |= {name: count for name, count in details.items() if _is_count(count)}
+    return counts
+
+
+def _is_count(value: Any) -> TypeGuard[int]:
+    return type(value) is int and value >= 0
 
 
 def total_usage(steps: Iterable[Step]) -> UsageInfo:
-    return add_usage([step.usage for step in steps if step.response or step.usage])
+    return add_usage(
+        [vars(step.usage) if step.usage else None for step in steps if step.response or step.usage]
+    )
 
 
-def add_usage(usages: Sequence[UsageInfo | None]) -> UsageInfo:
+def add_usage(usages: Sequence[Counts | None]) -> UsageInfo:
     """A total is unknown if one reply lacks it. Servers leave details out when they are zero."""
-    replies = [vars(usage) if usage else {} for usage in usages]
-    totals = {}
-    for name in (*_COUNTS, *_DETAILS):
-        known = [count for usage in replies if (count := usage.get(name)) is not None]
-        if known and (name in _DETAILS or len(known) == len(replies)):
-            totals[name] = sum(known)
-    return UsageInfo(**totals)
+    totals: Counts = {}
+    lacking: set[str] = set()
+    for usage in usages:
+        for name in (*_COUNTS, *_DETAILS):
+            if (count := usage.get(name) if usage else None) is not None:
+                totals[name] = totals.get(name, 0) + count
+            elif name in _COUNTS:
+                lacking.add(name)
+    return UsageInfo(**{name: total for name, total in totals.items() if name not in lacking})
 
 
 class Stopwatch:

@@ -131,7 +131,7 @@ class Server(Starlette):
         if not re.fullmatch("[0-9]{1,9}", offset := request.query_params.get("offset", "0")):
             raise Refusal(400, "invalid_request", "The offset must be a whole number.", "offset")
         assert self._client.store
-        paused = await called(partial(self._client.store.list, pending=True))
+        paused = await called(partial(self._client.store.list, pending=True), for_store=True)
         ids = [each.id for each in reversed(paused) if each.id.startswith(self._prefix)][int(offset) :]
         page = []
         for stored_id in ids[:PAGE]:

@@ -54,7 +54,7 @@ class Speakers:
                 self._in_memory.popitem(last=False)
             return
         try:  # The tools have run, so the caller must get the reply whatever happens here.
-            await called(self._table.write, digest, self._certain(agent).name)
+            await called(self._table.write, digest, self._certain(agent).name, for_store=True)
         except StoreError:
             logger.exception("Could not note that %s has the chat.", agent.name)
 
@@ -63,7 +63,7 @@ class Speakers:
         if self._table is None:
             return next((self._in_memory[each] for each in digests if each in self._in_memory), self._first)
         try:
-            name = await called(self._table.read, digests) if digests else None
+            name = await called(self._table.read, digests, for_store=True) if digests else None
             return self._first if name is None else self._directory.find(name)
         except UsageError as error:
             logger.warning("A chat starts again at the first agent. %s", error)

@@ -100,7 +100,6 @@ class _Recorder(Middleware):
         self.masker, self.lock = Masker(), threading.Lock()
 
     def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
-        turn.masker.add_keys(request.endpoint.keys)
         question, shown = question_of(request, turn.agent.name), list[bool]()
         try:
             reply = yield from before_first_chunk(ask(request), lambda: shown.append(True))
@@ -147,7 +146,6 @@ class _Player(Middleware):
         raise ModelError(failure) if reply["outage"] else SwarmError(failure)
 
     def _next_reply(self, turn: Turn, request: Request) -> Json:
-        turn.masker.add_keys(request.endpoint.keys)
         turn.masker.learn(turn.context)
         question = question_of(request, turn.agent.name)
         found = self._find(question, turn.masker)

@@ -47,10 +47,10 @@ def by_name(sources: Iterable[Any], agent_name: str) -> Toolbox:
 
 
 def compile_tool(source: Any) -> Tool:
-    if isinstance(source, Tool):
+    if type(source) is Tool:
         return source
     if callable(source):
-        if isinstance(origin := getattr(source, ORIGIN, None), Tool):
+        if type(origin := getattr(source, ORIGIN, None)) is Tool:
             return replace(origin, function=origin.function and source, inline=False)
         return function_tool(source)
     if isinstance(source, Delegate):
@@ -90,10 +90,10 @@ def handoff_tools(agent: Agent, taken: Container[str]) -> Iterator[Tool]:
         if targets.setdefault(target.name, target) is not target:
             raise UsageError(f"{agent.name!r} hands off to two agents named {target.name!r}. Rename one.")
     names = [_tool_name("transfer_to", name) for name in targets]
-    uses = Counter(names)
+    uses = Counter(names) if len(set(names)) < len(names) else {}
     for name, target in zip(names, targets.values(), strict=True):
         # Every party to a clash is tagged, so that no name depends on the order of the list.
-        unique = tagged_name(name, target.name) if uses[name] > 1 or name in taken else name
+        unique = tagged_name(name, target.name) if uses.get(name, 1) > 1 or name in taken else name
         yield _handoff_tool(unique, target)
 
 
