@@ -10,7 +10,7 @@ import sys
 import uuid
 
 from swarm import Agent, CallId, Swarm, SwarmError, tool
-from swarm.base.text import printable
+from swarm.util import printable
 
 
 @tool(approval=lambda amount: amount > 100)

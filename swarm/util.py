@@ -1,10 +1,11 @@
-"""The three helpers that programs written for OpenAI's Swarm import."""
+"""The three helpers that programs written for OpenAI's Swarm import, and `printable`."""
 
 import copy
 from datetime import datetime
 from typing import Any
 
-from .base.text import Json, printable
+from .base.text import Json
+from .base.text import printable as printable
 from .tools.toolbox import compile_tool
 
 

@@ -16,6 +16,7 @@ from concurrent.futures import Future
 from contextlib import closing, suppress
 from dataclasses import dataclass
 from functools import partial
+from types import GeneratorType
 from typing import Any, TypeVar
 
 from .loops import threads_are_greenlets, wait
@@ -86,7 +87,10 @@ def drive(flow: Flow[T]) -> Generator[Json, None, T]:
                     continue
                 effect = due
             try:
-                outcome = _perform(effect)
+                if type(effect) is Pull and type(effect.iterator) is GeneratorType:  # Once for each chunk.
+                    outcome = next(effect.iterator, END)
+                else:
+                    outcome = _perform(effect)
             except BaseException as error:
                 advance, outcome = flow.throw, error
     finally:

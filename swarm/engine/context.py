@@ -33,7 +33,8 @@ class Context:
         self.revision: entries.Context = {"kind": "context"}
         """What the caller's values mean for the log."""
         try:
-            self.given, self.live = private_copy(given), private_copy(given)
+            self.live: Json = private_copy(given) if given else given.copy()
+            self.given: Json = private_copy(given) if given else {}
             if (
                 log
             ):  # One salt serves a conversation, so that a value is hashed once however often it was written.
@@ -47,7 +48,7 @@ class Context:
         if self._before is None:
             self._before = private_copy(self.live)
         self.lent = True
-        return self.live  # type: ignore[no-any-return]
+        return self.live
 
     def take_changes(self, updates: Json, may_be_echo: bool) -> list[Difference]:
         """Apply a result's updates. Returns what has changed since the last time."""

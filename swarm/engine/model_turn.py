@@ -30,8 +30,23 @@ from .state import Dialogue
 
 def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
     """Commits the reply. Returns the tools that were really offered, which its calls may run."""
-    requests = yield from requests_of(run, dialogue, tools)
-    attempt, reply = yield from _first_answer(run, dialogue, requests)
+    outage: Exception | None = None
+    for request in (yield from requests_of(run, dialogue, tools)):
+        attempt, came = yield from _ask_one_model(run, dialogue, request)
+        if isinstance(came, Reply):
+            yield from _commit_reply(run, dialogue, attempt, came)
+            return tools if came.tools is None else by_name(came.tools, dialogue.agent.name)
+        if outage and isinstance(came, UsageError):  # It lacks its key, say. The next may do.
+            outage.add_note(f"The fallback {request.model!r} could not be asked: {came}")
+        elif exchange.is_outage(came, attempt.seam.sent) and not attempt.shown:
+            outage = came
+        else:
+            raise came
+    assert outage
+    raise outage
+
+
+def _commit_reply(run: Run, dialogue: Dialogue, attempt: Attempt, reply: Reply) -> Flow[None]:
     step, retreat = attempt.step(reply), attempt.retreat
     entry = _entry(dialogue, reply, _tokens(run, step, attempt.seam.sent, reply))
     if retreat.cuts is not retreat.noted:
@@ -40,7 +55,6 @@ def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
     yield from run.commit(entry, step)
     if run.streams(dialogue) and (became_text or not attempt.shown):
         yield from _chunks_of(entry["message"], dialogue.agent.name)
-    return tools if reply.tools is None else by_name(reply.tools, dialogue.agent.name)
 
 
 class Attempt:
@@ -60,7 +74,10 @@ class Attempt:
         self.run.know_keys(self.request.endpoint)
         if self.request.settings:
             self.run.masker.learn(self.request.settings)
-        asking = self.seam.ask(self.request, self._send)
+        seam, request = self.seam, self.request
+        seam.prepared = seam.sent = request
+        # Directly where it can be, as each chunk of a stream passes through every flow above it.
+        asking = seam.ask(request, self._send) if seam.layers else exchange.ask(request, seam.agent.name)
         return before_first_chunk(asking, self._note_shown) if self.request.stream else asking
 
     def step(self, reply: Reply | None, error: str | None = None) -> Step:
@@ -99,22 +116,6 @@ class Attempt:
 
     def _note_shown(self) -> None:
         self.shown = True
-
-
-def _first_answer(run: Run, dialogue: Dialogue, requests: list[Request]) -> Flow[tuple[Attempt, Reply]]:
-    outage: Exception | None = None
-    for request in requests:
-        attempt, outcome = yield from _ask_one_model(run, dialogue, request)
-        if isinstance(outcome, Reply):
-            return attempt, outcome
-        if outage and isinstance(outcome, UsageError):  # It lacks its key, say. The next may do.
-            outage.add_note(f"The fallback {request.model!r} could not be asked: {outcome}")
-        elif exchange.is_outage(outcome, attempt.seam.sent) and not attempt.shown:
-            outage = outcome
-        else:
-            raise outcome
-    assert outage
-    raise outage
 
 
 def _ask_one_model(run: Run, dialogue: Dialogue, request: Request) -> Flow[tuple[Attempt, Reply | Exception]]:

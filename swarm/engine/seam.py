@@ -45,7 +45,7 @@ class Seam:
     """By the tool's function."""
 
     def __init__(self, run: Run, dialogue: Dialogue, agent: Agent, layers: Sequence[Middleware]) -> None:
-        self._run, self._dialogue, self.agent, self._layers = run, dialogue, agent, layers
+        self._run, self._dialogue, self.agent, self.layers = run, dialogue, agent, layers
 
     @property
     def history(self) -> Sequence[Json]:
@@ -94,9 +94,7 @@ class Seam:
         return tools
 
     def ask(self, request: Request, send: Ask) -> Flow[Reply]:
-        self.prepared = self.sent = request
-        if not (layers := self._with("model")):
-            return send(request)
+        layers = self._with("model")
         if any(layer.edits_requests for layer in layers):
             copies: Json = private_copy({"history": request.history, "settings": request.settings})
             request = replace(request, tools=list(request.tools), **copies)
@@ -123,12 +121,10 @@ class Seam:
 
     def _with(self, method: str) -> Sequence[Middleware]:
         """The layers that override a method."""
-        if not self._layers:
+        if not self.layers:
             return ()
         stock = getattr(Middleware, method)
-        return [
-            each for each in self._layers if getattr(getattr(each, method), "__func__", None) is not stock
-        ]
+        return [each for each in self.layers if getattr(getattr(each, method), "__func__", None) is not stock]
 
     def _model(self, layer: Middleware, ask: Ask, request: Request) -> Flow[Reply]:
         self.sent = request

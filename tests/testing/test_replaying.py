@@ -286,7 +286,10 @@ def test_a_run_on_the_responses_wire_replays_streamed(tape):
 
 @pytest.mark.parametrize(
     ("refused", "kind"),
-    [(Status(400, "Over the context length"), "size"), (Status(400, "content_filter"), "content")],
+    [
+        (Status(413, "Too large"), "size"),
+        (Status(400, "Blocked by the content management policy"), "content"),
+    ],
 )
 def test_a_refusal_replays_as_one(server, tape, refused, kind):
     class Recovering(Middleware):
