@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test check test-local test-servers test-kills test-workers test-soak bench constraints
+.PHONY: demo test check test-local test-servers test-kills test-workers test-soak bench bench-tasks constraints
 
 demo: $(VENV)/demo-ready  ## One real conversation, on your provider or on a small local model
 	$(BIN)/python -m examples.demo
@@ -33,6 +33,9 @@ test-soak: $(VENV)/dev-ready  ## 10,000 runs, with memory, threads and sockets w
 
 bench: $(VENV)/dev-ready  ## CPU per conversation, beside four peers
 	$(BIN)/python -m benchmarks.peers
+
+bench-tasks: $(VENV)/dev-ready  ## Conversations finished on a real model, beside two peers (6.2 GB, and hours)
+	$(BIN)/python -m benchmarks.tasks
 
 constraints:  ## Pin the newest versions that pyproject.toml allows
 	$(PYTHON) -m venv --clear .venv-pins
