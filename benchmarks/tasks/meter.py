@@ -35,6 +35,9 @@ class Meter:
             self.outage = f"{self.url} gave no reply: {error}"
             return refusal(self.outage)
         message = reply["choices"][0]["message"]
+        for number, call in enumerate(message.get("tool_calls") or ()):
+            # Some contenders write ids into the prompt, where random ones would make each run differ.
+            call["id"] = f"call_{len(conversation.transcript)}_{number}"
         system = str(body["messages"][0].get("content"))
         conversation.transcript.append(
             {
