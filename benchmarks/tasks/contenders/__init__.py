@@ -10,9 +10,11 @@ PEERS = {
     "openai-agents-prompt": ("openai_agents", {"lenient": True, "prompt": True}),
     "openai-agents-nested": ("openai_agents", {"lenient": True, "history": "nested"}),
     "openai-agents-filter": ("openai_agents", {"lenient": True, "history": "filter"}),
+    "openai-agents-filter-prompt": ("openai_agents", {"lenient": True, "history": "filter", "prompt": True}),
     "openai-agents-hidden": ("openai_agents", {"lenient": True, "history": "hidden"}),
     "openai-agents-hidden-prompt": ("openai_agents", {"lenient": True, "history": "hidden", "prompt": True}),
     "langgraph-swarm": ("langgraph_swarm", {}),
     "langgraph-swarm-filter": ("langgraph_swarm", {"history": "filter"}),
     "langgraph-swarm-hidden": ("langgraph_swarm", {"history": "hidden"}),
+    "langgraph-swarm-hidden-prompt": ("langgraph_swarm", {"history": "hidden", "prompt": True}),
 }

@@ -1,9 +1,10 @@
 """langgraph-swarm, with the checkpointer that its manual asks for. It tells the model of an unknown tool.
 
-It has no recommended prompt and no ready filter, so both kinds of `history` are middleware of ours: "filter"
-does what openai-agents' `remove_all_tools` does, and "hidden" drops only the handoffs.
+It recommends no prompt, so `prompt` borrows openai-agents'. It has no ready filter, so both kinds of `history`
+are middleware of ours: "filter" does what `remove_all_tools` does there, and "hidden" drops only the handoffs.
 """
 
+from agents.extensions.handoff_prompt import prompt_with_handoff_instructions
 from langchain.agents import create_agent
 from langchain.agents.middleware import wrap_model_call
 from langchain_core.messages import AIMessage
@@ -14,7 +15,7 @@ from langgraph_swarm import create_handoff_tool, create_swarm
 from ..conversation import MODEL
 
 
-def build(roles, url, history=None):
+def build(roles, url, prompt=False, history=None):
     model = ChatOpenAI(model=MODEL, base_url=url)
     middleware = {None: [], "filter": [remove_all_tools], "hidden": [hide_handoffs]}[history]
     agents = []
@@ -26,10 +27,9 @@ def build(roles, url, history=None):
             for other in roles[1:]
             if other is not role
         ]
+        system = prompt_with_handoff_instructions(role.instructions) if prompt else role.instructions
         tools = [*role.tools, *handoffs]
-        agents.append(
-            create_agent(model, tools, system_prompt=role.instructions, name=role.name, middleware=middleware)
-        )
+        agents.append(create_agent(model, tools, system_prompt=system, name=role.name, middleware=middleware))
     app = create_swarm(agents, default_active_agent=roles[0].name).compile(checkpointer=InMemorySaver())
     config = {"configurable": {"thread_id": "1"}}
 
