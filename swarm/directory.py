@@ -4,8 +4,11 @@ What the code mentions only supplies candidates. Each handoff is checked, when i
 very agent, and a name that two could answer to is an error.
 """
 
+import hashlib
+import inspect
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import Any
 
 from .agent import Agent
 from .errors import UsageError
@@ -38,6 +41,19 @@ class Directory:
             )
         return found[0]
 
+    def check_origin(self, agent: Agent, first_name: str, stored_likeness: str | None) -> None:
+        """A namesake that only some other agent leads to was perhaps not known when the conversation ran."""
+        if stored_likeness in (None, likeness(agent)):
+            return
+        places = [*self._own_places, *self._registered]
+        given = [self._own, *self._registered[0].get(agent.name, ())]
+        if not any(agent is each for each in (*given, *reachable(_first(first_name, places)))):
+            raise UsageError(
+                f"The conversation went from {first_name!r} to an agent named {agent.name!r}. This client's "
+                f"{agent.name!r} is not reached from there, and has other tools or instructions. Add "
+                f"{first_name!r} to Swarm(agents=[...]), or {agent.name!r} if it is the same agent."
+            )
+
     def check_handoff(self, target: Agent) -> None:
         found = _first(target.name, [*self._own_places, *self._registered])
         if len(found) == 1 and found[0] is target:
@@ -54,6 +70,18 @@ class Directory:
         with suppress(Exception):  # A subclass's fields may be of a kind that cannot be compared.
             return any(each != agent for each in _first(agent.name, self._registered))
         return True
+
+
+def likeness(agent: Agent) -> str:
+    """The same in every process for as long as the agent's code is. It tells namesakes apart."""
+    names = [_code_name(each) for each in (agent.instructions, *agent.functions, *agent.handoffs)]
+    return hashlib.sha256(ascii(names).encode()).hexdigest()[:16]
+
+
+def _code_name(part: Any) -> str:
+    if isinstance(part, str | Agent):
+        return part if isinstance(part, str) else part.name
+    return str(getattr(inspect.unwrap(part), "__qualname__", type(part).__name__))
 
 
 def _by_name(agents: Iterable[Agent]) -> dict[str, list[Agent]]:

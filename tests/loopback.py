@@ -67,6 +67,8 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+        if self.path.endswith("/responses"):
+            return self.send(404, "{}")
         self.server.headers.append(self.headers)
         try:
             check_request(body)

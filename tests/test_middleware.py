@@ -247,3 +247,66 @@ def test_what_is_no_middleware_is_refused(given, cause):
     ):
         with pytest.raises(UsageError, match=cause):
             attempt()
+
+
+def test_middleware_passed_to_resume_is_added_to_the_paused_runs_own(mode, server, ran):
+    def refuse(turn, call, run):
+        raise ToolError("No.")
+
+    seen = []
+    agent = Agent(functions=[tool(name="pay", approval=True)(lambda: ran.append("paid"))])
+    server.script(call("pay"), "Done.")
+    paused = mode.run(agent, "Pay.", middleware=[layer(call=refuse)])
+    watcher = layer(event=lambda turn, event: seen.append(event.kind))
+    response = mode.resume(paused, approve=[paused.pending[0].id], middleware=[watcher])
+    assert (ran, response.messages[0]["content"], seen[-1]) == ([], "Error: No.", "end")
+
+
+@pytest.mark.parametrize("method", ["tools", "model"])
+def test_a_schema_that_is_edited_in_place_reaches_no_other_run(method, mode, server, teller):
+    def tools(turn, tools):
+        tools[0].schema["function"]["description"] += " For Ada."
+        return tools
+
+    def model(turn, request, ask):
+        tools(turn, request.tools)
+        return ask(request)
+
+    server.script("One.", "Two.")
+    mode.run(teller, "Hi", middleware=[layer(**{method: {"tools": tools, "model": model}[method]})])
+    mode.run(teller, "Hi")
+    assert ["Ada" in str(request["tools"]) for request in server.requests] == [True, False]
+
+
+@pytest.mark.parametrize("method", ["tools", "model"])
+def test_a_renamed_tool_and_an_added_function_are_offered_and_run(method, mode, server, teller, ran):
+    def greet():
+        ran.append("greeted")
+
+    def tools(turn, tools):
+        return [replace(tools[0], name="send"), greet]
+
+    def model(turn, request, ask):
+        request.tools = tools(turn, request.tools)
+        return ask(request)
+
+    server.script([call("send", amount=5), call("greet")], "Done.")
+    mode.run(teller, "Hi", middleware=[layer(**{method: {"tools": tools, "model": model}[method]})])
+    assert [each["function"]["name"] for each in server.requests[0]["tools"]] == ["send", "greet"]
+    assert ran == [5, "greeted"]
+
+
+def test_returning_the_call_itself_is_an_error(mode, server, teller):
+    server.script(call("pay", amount=5))
+    with pytest.raises(UsageError, match="not ToolCall"):
+        mode.run(teller, "Hi", middleware=[layer(call=lambda turn, call, run: call)])
+
+
+def test_a_delegation_that_has_ended_cannot_be_run_again(mode, server):
+    def twice(turn, call, run):
+        yield from run(call)
+        return (yield from run(call))
+
+    server.script(call("ask_b", task="x"), "Bad.")
+    with pytest.raises(UsageError, match="twice for ask_b"):
+        mode.run(Agent(functions=[Agent(name="B").as_tool()]), "Hi", middleware=[layer(call=twice)])

@@ -189,3 +189,13 @@ def test_a_report_of_the_whole_context_is_no_write(mode, server):
     server.script(call("weather", city="Oslo"), "Done")
     response = overriding(mode, handle_tool_calls=own).run(Agent(functions=[weather]), "Hi", {"role": "user"})
     assert response.record.steps[1].context_change == {"new": 1}
+
+
+def test_what_handle_tool_calls_itself_raises_ends_the_run(mode, server):
+    def over_budget(stock, *given):
+        raise PermissionError("Over budget.")
+
+    server.script(call("weather", city="Oslo"))
+    with pytest.raises(PermissionError) as caught:
+        overriding(mode, handle_tool_calls=over_budget).run(Agent(functions=[weather]))
+    assert results(caught.value.response_so_far) == ["Error: weather failed with PermissionError."]

@@ -262,3 +262,22 @@ def test_a_predicate_still_sees_extra_arguments_where_it_asks_for_all(mode, serv
     server.script(*[call("pay_with_notes", amount=5, urgent=False), "Done"] * 2)
     for rule in (lambda args: args["urgent"], lambda **given: given["urgent"]):
         assert mode.run(Agent(functions=[tool(approval=rule)(pay_with_notes)])).stop_reason == "answer"
+
+
+@pytest.mark.parametrize(
+    ("rule", "amount", "own", "waits"),
+    [
+        (lambda args: args["amount"] > 100, 500, {"amount": 1}, True),
+        (lambda args: args["force"], 5, {"force": True}, True),
+        (lambda args: args["force"], 5, {"force": False}, False),
+        (lambda args: "-f" in args, 5, ["-f"], True),
+        (lambda args: len(args) > 0, 5, [], False),
+    ],
+)
+def test_a_tools_own_args_cannot_pass_for_all_the_arguments(mode, server, rule, amount, own, waits):
+    @tool(approval=rule)
+    def pay(amount: int, args: dict | list):
+        return "Paid."
+
+    server.script(call("pay", amount=amount, args=own), *["Done."] * (not waits))
+    assert bool(mode.run(Agent(functions=[pay])).pending) is waits

@@ -90,6 +90,9 @@ class Override(Middleware):
         _under_way.set(current)
         try:
             report = yield from wait(self.method, [sent], list(functions), current.context, self.debug)
+        except Exception as error:  # Programs raise here to stop a run, for a budget or a permission.
+            turn.ending = error
+            raise
         finally:
             _under_way.set(outer)
         return _result_in(report, current)

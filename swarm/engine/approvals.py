@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
@@ -20,6 +21,8 @@ from .tool_call import Checked, Outcome, check
 
 Plan = dict[OpenCall, Checked | Outcome]
 """For each open call: what would run, or else its answer."""
+_ALL = ("args", "arguments")
+"""The names under which a predicate gets all of a call's arguments."""
 
 
 def hold(run: Run, dialogue: Dialogue, plan: Plan) -> Flow[bool]:
@@ -78,26 +81,39 @@ def _needs_approval(run: Run, checked: Checked) -> Flow[bool]:
     if not callable(rule):
         return True
     try:
-        return bool((yield Do(_bind(rule, checked, run.context.live))))
+        asked = _bind(rule, checked, run.context.live)
+        return bool((yield Do(asked))) or (yield from _holds_by_other_reading(asked, checked))
     except Exception:
         logger.exception("The approval predicate of %s failed, so the call waits.", checked.tool.name)
         return True
 
 
-def _bind(rule: Callable[..., Any], checked: Checked, context: Json) -> Callable[[], Any]:
+def _holds_by_other_reading(asked: partial[Any], checked: Checked) -> Flow[bool]:
+    """A tool's own `args` may be a dict, which the model could dress up as all the arguments."""
+    clashes = [key for key in _ALL if key in asked.keywords and isinstance(checked.arguments.get(key), dict)]
+    if clashes:
+        with suppress(Exception):  # Then the predicate meant the tool's own.
+            return bool((yield Do(partial(asked, **dict.fromkeys(clashes, _with_defaults(checked))))))
+    return False
+
+
+def _with_defaults(checked: Checked) -> Json:
+    declared = _named_parameters(checked.tool.function) if checked.tool.function else {}
+    defaults = {key: each.default for key, each in declared.items() if each.default is not each.empty}
+    return defaults | checked.arguments
+
+
+def _bind(rule: Callable[..., Any], checked: Checked, context: Json) -> partial[Any]:
     """By name only. A name that fits nothing stays unbound, so the predicate fails and the call waits.
 
     Only a parameter that the tool declares is given by its name. What the model adds through `**kwargs`
     could otherwise pass for `args`, or for a limit that the predicate has as a default.
     """
     declared = _named_parameters(checked.tool.function) if checked.tool.function else {}
-    values = {key: each.default for key, each in declared.items() if each.default is not each.empty}
-    values |= checked.arguments
-    undeclared = (
-        values.keys() - checked.tool.schema["function"].get("parameters", {}).get("properties", {}).keys()
-    )
-    undeclared -= declared.keys()
-    offered = {"args": values, "arguments": values}
+    in_schema = checked.tool.schema["function"].get("parameters", {}).get("properties", {})
+    values = _with_defaults(checked)
+    undeclared = values.keys() - in_schema.keys() - declared.keys()
+    offered: Json = dict.fromkeys(_ALL, values)
     offered |= {key: value for key, value in values.items() if key not in undeclared} | {CONTEXT: context}
     named = _named_parameters(rule).keys() - getattr(rule, "keywords", {}).keys()
     if doubtful := (named & undeclared) - offered.keys():

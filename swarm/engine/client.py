@@ -156,7 +156,7 @@ class Client:
         paused: Response | str,
         context_variables: Any = None,
         output_type: Any = None,
-        middleware: Any = None,
+        middleware: Any = (),
         agent: Agent | None = None,
         **named: Any,
     ) -> Flow[Response]:
@@ -181,8 +181,9 @@ class Client:
             run.given.agent = agent
         if output_type is not None:
             run.given.output_type = output_type
-        if middleware is not None:
-            run.given.middleware = checked(middleware)
+        passed = checked(middleware)  # Passing a logger must not take the paused run's rules away.
+        kept = [each for each in run.given.middleware if type(each) not in map(type, passed)]
+        run.given.middleware = [*passed, *kept]
         if run.conversation_id is not None:
             run.journal = self._required_store().journal(run.conversation_id)
         return self._conduct(run, partial(proceed, run, decisions))
@@ -235,8 +236,8 @@ class Client:
         )
         run.given = Given(agent, context, type_named(run.state.options.get("output_type")))
         run.open_context()
-        run.masker.data([message.get("tool_calls") for message in run.state.root.history])  # What they name.
-        run.first_message, run.first_agent = 0, entries[0]["agent"]
+        run.learn_from_history()
+        run.first_message, run.first_agent = 0, run.state.first_agent
         return response_of(run, shown=list(shown_messages(entries, run.steps)))
 
     def _peek_flow(self, conversation_id: str) -> Flow[Snapshot]:
@@ -262,7 +263,9 @@ def _with_agents(state: State, directory: Directory) -> State:
     for dialogue in state.dialogues.values():
         if dialogue.is_root or dialogue.id in state.calls:
             for holder in filter(None, (dialogue.holder, dialogue.next_holder)):
-                holder.agent = None if holder.by_call else directory.find(holder.name, holder.unregistered)
+                if not holder.by_call:
+                    holder.agent = directory.find(holder.name, holder.unregistered)
+                    directory.check_origin(holder.agent, state.first_agent, holder.likeness)
     return state
 
 

@@ -10,7 +10,7 @@ import os
 from collections.abc import Hashable, Iterator
 from typing import Any
 
-from ..base.containers import ABSENT, Difference, Path, differences, private_copy
+from ..base.containers import ABSENT, ATOMS, Difference, Path, differences, private_copy, same
 from ..base.text import Json
 from ..base.writes import BLOCKED, Write, lay_over, outline, value_at, write_of
 from ..errors import UsageError
@@ -96,8 +96,12 @@ class Context:
         if given is BLOCKED:
             return False
         if "over" in write:
-            return given is ABSENT or self._digest(write, given) == write["over"]
-        if write["path"][0] in self.given:  # Version 1 kept no digest, so the first value seen stands in.
+            if given is ABSENT or self._digest(write, given) == write["over"]:
+                return True
+            # To pass back what the tool wrote is to agree with it.
+            if type(given) not in ATOMS or not same(given, write.get("value", ABSENT)):
+                return False
+        if write["path"][0] in self.given:  # From now on this stands in, as it must in version 1.
             self.revision.setdefault("over", []).append((number, self._digest(write, given)))
         return True
 

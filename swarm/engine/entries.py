@@ -42,6 +42,10 @@ class Start(TypedDict):
     context_keys: list[str]
     unregistered: NotRequired[bool]
     """The agent is the caller's own, and not the one of that name in `Swarm(agents=...)`."""
+    likeness: NotRequired[str]
+    """A digest of the agent's instructions and of its tools' names."""
+    middleware: NotRequired[list[str]]
+    """The classes of the run's own middleware, which a resumed run must have too."""
     shown: NotRequired[dict[str, str]]
     """By position, the text of each message that holds a secret, as a report shows it."""
 
@@ -52,7 +56,7 @@ class Context(TypedDict):
     kind: Literal["context"]
     lapsed: NotRequired[list[int]]
     over: NotRequired[list[tuple[int, str | None]]]
-    """For writes of version 1."""
+    """New digests: for writes of version 1, and for those whose value the caller has passed back."""
     writes: NotRequired[list[Write]]
 
 
@@ -116,6 +120,7 @@ class Answer(TypedDict):
     failed: NotRequired[bool]
     agent: NotRequired[str]
     unregistered: NotRequired[bool]
+    likeness: NotRequired[str]
     final: NotRequired[str]
     writes: NotRequired[list[Write]]
     changes: NotRequired[list[Any]]

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any, cast
 from ..agent import Agent, as_list
 from ..base.effects import Do, Flow
 from ..base.secrets import Masker
-from ..base.text import Json
+from ..base.text import Json, content_text
 from ..directory import Directory
 from ..errors import BusyError, UsageError
 from ..history import Filtering
@@ -103,6 +103,17 @@ class Run:
             self.masker.learn(self.context.live)
         if self.state.writes:  # A secret that a tool has removed or replaced may still turn up.
             self.masker.learn(self.context.given)
+
+    def learn_from_history(self) -> None:
+        """What earlier calls and results named as a secret may be repeated in this run."""
+        texts = []
+        for message in self.state.root.history:
+            if message["role"] == "tool":
+                texts.append(content_text(message.get("content")))
+            elif calls := message.get("tool_calls"):
+                texts += [call["function"]["arguments"] for call in calls]
+        if texts:
+            self.masker.text("\n".join(texts))
 
     def begin(self) -> None:
         self.first_message, self.first_agent = len(self.state.root.history), self.state.root.holder.name

@@ -17,7 +17,7 @@ from ..base.text import Json
 from ..errors import UsageError
 from ..middleware import Ask, Event, Middleware, Reply, Request, RunCall, ToolCall
 from ..tools.results import as_result
-from ..tools.toolbox import Toolbox, by_name
+from ..tools.toolbox import Toolbox, as_edited, private_tools
 from ..types import Result
 from .state import Dialogue
 
@@ -43,6 +43,8 @@ class Seam:
     """A call's arguments: as the model wrote them, and as they were converted."""
     returned: Any
     """By the tool's function."""
+    ending: Exception | None = None
+    """Raised around a call, and not to be taken for the tool's failure."""
 
     def __init__(self, run: Run, dialogue: Dialogue, agent: Agent, layers: Sequence[Middleware]) -> None:
         self._run, self._dialogue, self.agent, self.layers = run, dialogue, agent, layers
@@ -87,17 +89,17 @@ class Seam:
 
     def tools(self, tools: Toolbox) -> Flow[Toolbox]:
         for layer in reversed(self._with("tools")):  # The outermost has the last word.
-            chosen = yield from _outcome(layer.tools(self, list(tools.values())))
+            chosen = yield from _outcome(layer.tools(self, private_tools(tools.values())))
             if not isinstance(chosen, list | tuple):
                 raise _misfit(layer, "tools", "a list of tools", chosen)
-            tools = by_name(chosen, self.agent.name)
+            tools = as_edited(chosen, self.agent.name)
         return tools
 
     def ask(self, request: Request, send: Ask) -> Flow[Reply]:
         layers = self._with("model")
         if any(layer.edits_requests for layer in layers):
             copies: Json = private_copy({"history": request.history, "settings": request.settings})
-            request = replace(request, tools=list(request.tools), **copies)
+            request = replace(request, tools=private_tools(request.tools), **copies)
         for layer in reversed(layers):
             send = partial(self._model, layer, send)
         return send(request)
@@ -127,8 +129,13 @@ class Seam:
         return [each for each in self.layers if getattr(getattr(each, method), "__func__", None) is not stock]
 
     def _model(self, layer: Middleware, ask: Ask, request: Request) -> Flow[Reply]:
+        def ask_as_edited(edited: Request) -> Flow[Reply]:
+            return ask(replace(edited, tools=list(as_edited(edited.tools, self.agent.name).values())))
+
         self.sent = request
-        reply = yield from _outcome(layer.model(self, request, ask))
+        reply = yield from _outcome(
+            layer.model(self, request, ask_as_edited if layer.edits_requests else ask)
+        )
         if isinstance(reply, str):
             return Reply({"role": "assistant", "content": reply, "tool_calls": None})
         if not isinstance(reply, Reply):
@@ -137,7 +144,7 @@ class Seam:
 
     def _call(self, layer: Middleware, run: RunCall, call: ToolCall) -> Flow[Result]:
         value = yield from _outcome(layer.call(self, call, run))
-        if value is None:
+        if value is None or isinstance(value, ToolCall):
             raise _misfit(layer, "call", "what run(call) gives, or a result of its own", value)
         return as_result(value)
 

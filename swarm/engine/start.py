@@ -8,8 +8,9 @@ from ..agent import Agent
 from ..base.effects import Flow
 from ..base.messages import Message
 from ..base.text import Json, clip, content_text, well_formed
+from ..directory import likeness
 from ..errors import AlreadyDecidedError, PendingError, ResumeError, UsageError
-from ..middleware import Event
+from ..middleware import Event, Middleware
 from ..schemas.base_schemas import new_id
 from ..tools.output import Output, is_typed, type_name, type_named
 from ..tools.results import text_and_images
@@ -98,6 +99,9 @@ def start(
         "context_keys": [key for key in run.given.context if isinstance(key, str)],
     }
     if run.directory:
+        entry["likeness"] = likeness(agent)
+        if names := _class_names(run):
+            entry["middleware"] = names
         if run.directory.has_namesake(agent):
             entry["unregistered"] = True
         texts = (content_text(message.get("content")) for message in messages)
@@ -129,6 +133,7 @@ def _begin(run: Run) -> Flow[None]:
     if len(run.context.revision) > 1:
         yield from run.commit(run.context.revision)
     run.begin()
+    run.learn_from_history()
     if run.layers(run.state.root.agent):
         yield from run.seam(run.state.root).tell(Event("start"))
 
@@ -169,10 +174,23 @@ def _check_given(run: Run) -> None:
         raise ResumeError(
             f"The run was given context variables that are missing now: {', '.join(missing)}. Pass them again."
         )
+    if missing := [name for name in run.state.middleware if name not in _class_names(run)]:
+        raise ResumeError(f"The run had middleware that is missing now: {', '.join(missing)}. Pass it again.")
     if run.given.output_type is None and (name := run.state.options.get("output_type")):
         raise ResumeError(
             f"The run has output_type {name}, which cannot be found by name. Pass output_type= again."
         )
+
+
+def _class_names(run: Run) -> list[str]:
+    """Of the run's own middleware, without what only watches: a rule must not be lost over a pause."""
+    rules = ("tools", "model", "call")
+    kinds = [type(each) for each in run.given.middleware]
+    return [
+        kind.__name__
+        for kind in kinds
+        if any(getattr(kind, name) is not getattr(Middleware, name) for name in rules)
+    ]
 
 
 def _settled_by_messages(state: State, messages: list[Message]) -> tuple[Decisions, list[Message]]:

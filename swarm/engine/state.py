@@ -31,6 +31,7 @@ class Holder:
     name: str
     agent: Agent | None
     unregistered: bool = False
+    likeness: str | None = None
     by_call: bool = False
     """It is the delegate of a tool, and is found through that."""
 
@@ -123,6 +124,8 @@ class State:
         self.options: entries.Options = {}
         self.run_ids: list[str] = []
         self.context_keys: list[str] = []
+        self.middleware: list[str] = []
+        self.first_agent = ""
         self.run_start = self.turns = self.tokens = 0
         for entry in stored:
             self.apply(entry)
@@ -169,7 +172,9 @@ class State:
 
     def _start(self, entry: entries.Start, agent: Agent | None) -> None:
         self.root.history += entry["messages"]
-        self.root = Dialogue(Holder(entry["agent"], agent, "unregistered" in entry), self.root.history)
+        self.root = Dialogue(_holder(entry, agent), self.root.history)
+        self.first_agent = self.first_agent or entry["agent"]
+        self.middleware = entry.get("middleware", [])
         self.dialogues, self.calls = {None: self.root}, {}
         self.options = entry["options"]
         self.run_ids.append(entry["run_id"])
@@ -212,9 +217,13 @@ class State:
             if path[0] not in self.context_keys:
                 self.writes[-1]["over"] = None
         if "agent" in entry:
-            _hand_off(dialogue, call, Holder(entry["agent"], agent, "unregistered" in entry))
+            _hand_off(dialogue, call, _holder(entry, agent))
         if not dialogue.unanswered:
             _settle(dialogue)
+
+
+def _holder(entry: entries.Start | entries.Answer, agent: Agent | None) -> Holder:
+    return Holder(entry["agent"], agent, "unregistered" in entry, entry.get("likeness"))
 
 
 def _hand_off(dialogue: Dialogue, call: OpenCall, target: Holder) -> None:

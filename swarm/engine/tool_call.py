@@ -88,11 +88,17 @@ def execute(
         yield from run.commit({"kind": "claim", "call": call.id})
     seam.offered, seam.written, seam.checked = planned.offered, call.arguments, planned.arguments
     fatal: list[Exception] = []
+    delegated: list[ToolCall] = []
 
     def perform(asked: ToolCall) -> Flow[Result]:
         if asked.tool.delegate is None:
             seam.returned = yield from invoke(asked, run.context.lend)
             return as_result(seam.returned)
+        if call.delegate and call.delegate.stop and delegated:
+            raise MiddlewareError(
+                f"run(call) was asked twice for {call.name}, and a delegation ends only once."
+            )
+        delegated.append(asked)
         try:
             return (yield from _delegate(run, dialogue, call, asked, converse))
         except Exception as error:  # Unless the delegate only gave no answer, the run itself has failed.
@@ -106,7 +112,8 @@ def execute(
         if error in fatal:
             raise
         raises = run.services.raise_tool_errors and not (tool.stand_in or isinstance(error, Unanswered))
-        outcome = failure(call.name, error, tool, raises or isinstance(error, MiddlewareError))
+        raises = raises or error is seam.ending or isinstance(error, MiddlewareError)
+        outcome = failure(call.name, error, tool, raises)
     outcome.timing, outcome.saw_context = watch.read(), tool.takes_context
     outcome.reason = planned.arguments.get("reason") if tool.handoff else None
     return outcome

@@ -6,6 +6,7 @@ from ..base.effects import Flow
 from ..base.showing import shown_changes
 from ..base.text import Json, is_handoff_text, well_formed
 from ..base.writes import values_in
+from ..directory import likeness
 from ..errors import ArgumentError, OutputError, StoreError, UsageError
 from ..schemas.steps import Step, Stopwatch
 from . import entries
@@ -72,6 +73,7 @@ def _target(run: Run, entry: entries.Answer, outcome: Outcome) -> Agent | None:
             outcome.error, outcome.raised = "handoff refused", error
             entry["message"]["content"], entry["failed"] = outcome.text, True
             return None
+        entry["likeness"] = likeness(target)
         if run.directory.has_namesake(target):
             entry["unregistered"] = True
     if target:

@@ -26,6 +26,8 @@ class Learnt:
 
     responses_models: set[str] = field(default_factory=set)
     """Models that need the Responses API."""
+    lacks_responses: bool = False
+    """It has only Chat Completions, though its refusals point to the Responses API."""
     refuses_stream_options: bool = False
 
 

@@ -32,7 +32,7 @@ class Request:
     @property
     def without_reasoning(self) -> bool:
         """The default model reasons unless told not to, and then takes no tools on Chat Completions."""
-        if not (self.by_default and self.model == DEFAULT_MODEL):
+        if self.model != DEFAULT_MODEL or not (self.by_default or self.endpoint.learnt.lacks_responses):
             return False
         extra_body = self.settings.get("extra_body") or ()
         return _EFFORT_SETTINGS.isdisjoint([*self.settings, *extra_body])

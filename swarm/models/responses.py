@@ -28,6 +28,18 @@ class ResponsesWire(Wire):
     def stream_reader(self) -> Callable[[Json], Json]:
         return _EventReader()
 
+    def learn_from(self, error: Exception, request: Request, body: Json) -> bool:
+        """A gateway passes on OpenAI's advice to come here, even if it has no such route."""
+        learnt = request.endpoint.learnt
+        if getattr(error, "status_code", None) != 404 or request.model not in learnt.responses_models:
+            return False
+        if request.without_reasoning:  # Then there is nothing left to try.
+            return False
+        learnt.lacks_responses = True
+        if request.without_reasoning:
+            learnt.responses_models.discard(request.model)
+        return request.without_reasoning
+
 
 def _translated(chat: Json) -> Json:
     body = {_RENAMED.get(key, key): value for key, value in chat.items()}

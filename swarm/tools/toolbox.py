@@ -8,6 +8,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..agent import Agent, Delegate, not_a_tool
+from ..base.containers import private_copy
 from ..base.text import Json, legal_name, tagged_name
 from ..errors import ArgumentError, UsageError
 from .function import LAMBDA, function_tool
@@ -44,6 +45,19 @@ def by_name(sources: Iterable[Any], agent_name: str) -> Toolbox:
             tool = renamed(tool, f"{LAMBDA}_{len(tools) + 1}")
         tools[tool.name] = tool
     return tools
+
+
+def private_tools(tools: Iterable[Tool]) -> list[Tool]:
+    """Copies that may be edited. Schemas are cached, and shared by every run of the process."""
+    return [replace(tool, schema=private_copy(tool.schema)) for tool in tools]
+
+
+def as_edited(sources: Iterable[Any], agent_name: str) -> Toolbox:
+    """From what middleware hands back, which may have given a tool a name that its schema lacks."""
+    return {
+        name: tool if tool.schema["function"]["name"] == name else renamed(tool, name)
+        for name, tool in by_name(sources, agent_name).items()
+    }
 
 
 def compile_tool(source: Any) -> Tool:

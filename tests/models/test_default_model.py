@@ -54,6 +54,13 @@ def test_an_effort_is_added_only_where_nobody_chose(mode, server, fields, effort
     assert server.requests[0].get("reasoning_effort") == effort
 
 
+def test_named_it_stops_reasoning_only_where_nothing_else_takes_its_tools(mode, server):
+    advice = Status(400, "Function tools with reasoning_effort are not supported. Use /v1/responses.")
+    server.script(advice, call("refund", order_id="A-17"), "Done.")
+    assert mode.run(Agent(model="gpt-6-luna", functions=[refund])).messages[-1]["content"] == "Done."
+    assert [each.get("reasoning_effort") for each in server.requests] == [None, "none", "none"]
+
+
 def test_a_fallback_gets_no_effort(mode, server):
     server.script(Status(500), "OK")
     mode.run(Agent(fallback="other"))

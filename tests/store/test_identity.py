@@ -2,7 +2,7 @@
 
 import pytest
 
-from swarm import Agent, Result, tool
+from swarm import Agent, Middleware, Result, tool
 from swarm.errors import ResumeError, UsageError
 from swarm.testing import call
 from tests.modes import EVERYWHERE
@@ -153,3 +153,43 @@ def test_a_waiting_call_can_be_seen_without_its_agent(restart, server):
     mode = restart()
     seen = mode.wait(mode.client.peek("c"))
     assert (seen.agent, seen.stop_reason, seen.pending) == ("Billing", "pending", paused.pending)
+
+
+def test_a_namesake_behind_another_first_agent_is_refused_even_if_it_was_not_known_then(restart, server):
+    ran = []
+    guest = Agent(name="Guest", handoffs=[Agent(name="Account", functions=[paying([])])])
+    admin = Agent(name="Admin", handoffs=[Agent(name="Account", instructions="all", functions=[paying(ran)])])
+    server.script(call("transfer_to_account"), call("pay", amount=5))
+    paused = restart().run(guest, **C)
+    with pytest.raises(UsageError, match="went from 'Guest'"):
+        restart(admin).resume("c", approve=ids(paused))
+    with pytest.raises(UsageError, match="went from 'Guest'"):
+        restart().run(admin, **C)
+    assert ran == [] and restart(guest).load("c").pending == paused.pending
+
+
+def test_a_deployment_may_change_the_holder_or_rename_the_first_agent(restart, server):
+    def first(name, instructions):
+        return Agent(name=name, handoffs=[Agent(name="Account", instructions=instructions)])
+
+    server.script(call("transfer_to_account"), "Hello.")
+    restart().run(first("Triage", "old"), **C)
+    for root in (first("Triage", "new"), first("Front", "old")):
+        assert restart(root).load("c").agent is root.handoffs[0]
+    both_changed = first("Front", "new")
+    assert restart(both_changed, *both_changed.handoffs).load("c").agent is both_changed.handoffs[0]
+
+
+def test_a_resume_by_id_needs_the_runs_own_rules_again(restart, server):
+    class Gate(Middleware):
+        def call(self, turn, call, run):
+            return "Refused."
+
+    ran = []
+    agent = Agent(functions=[paying(ran)])
+    server.script(call("pay", amount=5), "Done.")
+    paused = restart().run(agent, middleware=[Gate()], **C)
+    with pytest.raises(ResumeError, match="missing now: Gate"):
+        restart(agent).resume("c", approve=ids(paused))
+    response = restart(agent).resume("c", approve=ids(paused), middleware=[Gate()])
+    assert (ran, response.messages[0]["content"]) == ([], "Refused.")

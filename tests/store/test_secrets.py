@@ -57,3 +57,14 @@ def test_no_secret_is_in_a_step_a_page_a_span_or_the_debug_output(
     assert whole.messages[2]["content"] == whole.pending[0].arguments["note"] == everything
     assert whole.context_variables == {"session": {"accessToken": SECRETS["written"]}}
     assert SECRETS["context"] in server.requests[0]["messages"][0]["content"]
+
+
+def test_a_secret_from_an_earlier_message_is_still_hidden(restart, server, store):
+    def log_in(password: str):
+        return {"access_token": "returned-0123456789"}
+
+    agent = Agent(functions=[log_in])
+    server.script(call("log_in", password="passed-0123456789"), "OK", "passed-0123456789 returned-0123456789")
+    restart().run(agent, conversation_id="c")
+    step = restart().run(agent, conversation_id="c").record.steps[0]
+    assert step.message.content == "<hidden> <hidden>"

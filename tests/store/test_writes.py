@@ -180,3 +180,9 @@ def test_what_middleware_writes_is_kept(restart, server):
         restart().run(Agent(middleware=Counting()), conversation_id="c").context_variables for _ in range(2)
     ]
     assert counts == [{"calls": 1}, {"calls": 2}]
+
+
+def test_passing_back_what_a_tool_wrote_does_not_undo_it(talk):
+    talk({"role": "user"}, lambda context: context.update(role="admin"))
+    later = [{"role": "admin"}, {}, {"role": "user"}, {}]
+    assert [talk(given).get("role") for given in later] == ["admin", "admin", "user", None]
