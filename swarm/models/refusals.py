@@ -12,9 +12,10 @@ from ..errors import ModelError
 from .complaints import Complaint, complaint_in
 
 Refusal = Literal["content", "media", "size", "unknown"]
-"""`unknown`: the request was called invalid, for a reason that may or may not lie in the messages."""
+"""`unknown`: the request was called invalid or forbidden, for a reason that may or may not lie in the messages."""
 
 _INVALID = (400, 422)
+_REJECTED = (*_INVALID, 403)  # A gateway or a firewall answers 403 to content that it blocks.
 # Local servers answer 500 to what they cannot take, gateways 502, and an error inside a 200 has no status.
 _USUAL = (*_INVALID, 500, 502, None)
 
@@ -29,7 +30,7 @@ class RefusedError(ModelError):
 
 @dataclass(frozen=True)
 class _Sign:
-    kind: Refusal
+    kind: Refusal | None
     phrase: str = ""
     """A pattern to look for in the error's texts."""
     code: str = ""
@@ -42,6 +43,10 @@ class _Sign:
         if self.code:
             return any(re.fullmatch(self.code, code, re.I) for code in complaint.codes)
         return any(re.search(self.phrase, text, re.I) for text in complaint.texts)
+
+
+def _account(phrase: str = "", code: str = "") -> _Sign:
+    return _Sign(None, phrase, code, _REJECTED)
 
 
 _MEDIUM = r"(image|audio|video|pdf|document|file)s?"
@@ -108,6 +113,24 @@ _SIGNS = (
     # OpenAI's code for a flagged prompt. Gateways give it to other faults too, so those come first.
     _Sign("unknown", r"Invalid Responses API request"),
     _Sign("content", code=r"invalid_prompt"),
+    # The account's fault, which no cut would mend. Whole phrases only: a gateway may block a message for the
+    # "API key" or "credit card" in it, and a firewall's page says "denied" and "permission" of any block.
+    _account(r"credit balance|(insufficient|out of|any) (credits|funds|balance|quota)"),  # Billing
+    _account(r"billing (details|account|hard limit)|(enable|requires) billing|payment required"),
+    _account(code=r"billing_\w+|insufficient_(user_)?quota|budget_exceeded|Arrearage"),
+    _account(r"(quota|budget|key limit) (has been |is )?(exceeded|exhausted)"),  # Quotas and rates
+    _account(r"\b(rate|usage|spending)[ -]limit|exceeded your (current )?quota|too many requests"),
+    _account(code=r"rate_limit_\w+"),
+    _account(r"(invalid|incorrect|expired|missing|revoked) (x-)?(api[ _-]?key|credentials|authentication)"),
+    _account(r"api[ _-]?key (is |has |was )?(not valid|invalid|expired|revoked|disabled|reported as leaked)"),
+    _account(r"security token included in the request|not authenticated|authentication failed"),
+    _account(code=r"invalid_api_key|authentication_error"),
+    _account(r"(country|region|territory|location) (is )?not supported|in your (country|region)"),  # Regions
+    _account(code=r"unsupported_country\w*"),
+    _account(r"(not|n't) have access to (the )?model|not allowed to access model"),  # Permissions
+    _account(r"insufficient permissions|not authorized to perform|caller does not have permission"),
+    _account(r"(key|project|organization) does not have permission|access to the \w+ endpoint is denied"),
+    _account(r"(account|organization|resource) (has been|is) (temporarily )?(blocked|disabled|suspended)"),
 )
 
 # These errors name tools and their parameters, which may be called anything.
@@ -133,7 +156,7 @@ def refusal_of(error: BaseException) -> Refusal | None:
         for sign in _SIGNS:
             if sign.is_in(complaint):
                 return sign.kind
-    return "unknown" if complaint.status in _INVALID else None
+    return "unknown" if complaint.status in _REJECTED else None
 
 
 def _blames_the_agent(text: str) -> bool:
