@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import get_args
 
 from .messages import How, is_from_user
-from .set_aside import STANDING, Cut, Cuts, History, has_media, noted_cuts
+from .set_aside import STANDING, Cut, Cuts, History, arguments_of, has_media, noted_cuts
 from .text import content_text
 
 SHORTEST = 2000
@@ -79,12 +79,34 @@ class Retreat:
         return {at: _OMIT if self.history[at]["role"] == "user" else _BLANK for at in positions}
 
     def _content(self) -> Iterator[Cuts]:
-        yield self._hidden(self.fresh)
-        yield self._hidden(self.unanswered)
+        yield from self._unaccepted(self.fresh)
+        yield from self._unaccepted(self.unanswered)
         still_sent = [at for at in self.asked[:-1] if _is_more(_OMIT, self.cuts.get(at))]
         if still_sent and not self.traffic:  # The last exchange.
             yield {at: _OMIT for at in self.earlier if at >= still_sent[-1]}
         yield dict.fromkeys(self.earlier, _OMIT) | self._hidden(self.traffic)
+
+    def _unaccepted(self, positions: list[int]) -> Iterator[Cuts]:
+        """These messages; then, in place of the results among them, their calls' arguments; then both."""
+        results = [at for at in positions if self.history[at]["role"] == "tool"]
+        before = self.cuts
+        yield self._hidden(positions)
+        if callers := [at for at in self._callers(results) if _is_more(_BLANK, self.cuts.get(at))]:
+            self.cuts = before | {at: cut for at, cut in self.cuts.items() if at not in results}
+            yield self._hidden(callers)
+            yield self._hidden(results)
+
+    def _callers(self, results: list[int]) -> Iterator[int]:
+        """The messages that made the calls, unless there is nothing in them to take out."""
+        for at in (first - 1 for first in results if first > 0):
+            if self._longest_arguments(at) > len("{}") or self._calls_with_text(at):
+                yield at
+
+    def _calls_with_text(self, at: int) -> bool:
+        return bool(self.history[at].get("tool_calls") and self.history[at].get("content"))
+
+    def _longest_arguments(self, at: int) -> int:
+        return max((len(arguments_of(call)) for call in self.history[at].get("tool_calls") or ()), default=0)
 
     def _media(self) -> Iterator[Cuts]:
         cut = Cut("without attachments", 0, self.model)
@@ -103,12 +125,17 @@ class Retreat:
         return {at: self._size(at) for at in self.earlier + self.traffic}
 
     def _shortened(self, sizes: dict[int, int]) -> Cuts:
-        """Earlier results or this exchange's, whichever weigh more, to a quarter of the largest."""
+        """Earlier results and arguments or this exchange's, whichever weigh more, to a quarter of the largest."""
         unanswered = set(self.unanswered)
         long = [
             at
             for at in sizes
-            if sizes[at] > SHORTEST and (self.history[at]["role"] == "tool" or at in unanswered)
+            if sizes[at] > SHORTEST
+            and (
+                self.history[at]["role"] == "tool"
+                or at in unanswered
+                or self._longest_arguments(at) > SHORTEST
+            )
         ]
         pools = [at for at in long if at < self.current], [at for at in long if at > self.current]
         pool = max(pools, key=lambda positions: sum(sizes[at] for at in positions))
@@ -127,7 +154,8 @@ class Retreat:
         if cut and cut.how in ("omitted", "blanked"):
             return 0
         if cut:
-            return min(len(content_text(message.get("content"))), cut.keep or 2**63)
+            text = len(content_text(message.get("content"))) + self._longest_arguments(at)
+            return min(text, cut.keep or text)
         return sum(len(str(message.get(key) or "")) for key in ("content", "tool_calls", "images"))
 
 

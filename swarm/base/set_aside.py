@@ -4,6 +4,7 @@ What made a request pass is noted on the reply, under `set_aside`. So it holds w
 store, or back into `run`.
 """
 
+import json
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
@@ -19,6 +20,7 @@ OMITTED = (
     "for their content or length. Answer what follows.]"
 )
 BLANKED = "[The call was made, but its result was refused for its content or length and cannot be shown. Do not repeat it.]"
+NO_ARGUMENTS = "[The arguments of this call are left out, as they were refused for their content or length.]"
 NO_MEDIA = "[A note from the system: an attachment is left out here, as it was refused.]"
 SHORTENED = "\n[A note from the system: {:,} characters are left out here, as the text was too long.]\n"
 
@@ -104,22 +106,38 @@ def with_cuts(history: History, cuts: Cuts) -> list[Json]:
 
 def _reduced(message: Mapping[str, Any], cut: Cut) -> Json:
     text = content_text(message.get("content"))
+    if cut.how == "shortened":
+        text = _shortened(text, cut.keep)
     if message["role"] == "assistant":  # Its calls stay, or the model would make them again.
-        calls = [
-            call | {"function": call["function"] | {"arguments": "{}"}}
-            for call in message.get("tool_calls") or ()
-        ]
-        return {**message, "content": None, "tool_calls": calls}
+        calls = [_reduced_call(call, cut) for call in message.get("tool_calls") or ()]
+        return {**message, "content": text if text and cut.how != "blanked" else None, "tool_calls": calls}
     if cut.how == "blanked":
         return {**message, "content": BLANKED, "images": None}
-    if cut.how == "shortened" and len(text) > cut.keep:
-        end = cut.keep // 4
-        text = text[: cut.keep - end] + SHORTENED.format(len(text) - cut.keep) + text[-end:]
     return {
         **message,
         "content": f"{text}\n{NO_MEDIA}".lstrip() if has_media(message) else text,
         "images": None,
     }
+
+
+def _reduced_call(call: Json, cut: Cut) -> Json:
+    whole = arguments_of(call)
+    left = NO_ARGUMENTS if cut.how == "blanked" else _shortened(whole, cut.keep)
+    if whole in (left, "{}"):
+        return call
+    arguments = json.dumps({"set_aside": left}, ensure_ascii=False)  # Providers insist on an object.
+    return call | {"function": call["function"] | {"arguments": arguments}}
+
+
+def _shortened(text: str, keep: int) -> str:
+    if not 0 < keep < len(text):
+        return text
+    end = keep // 4
+    return text[: keep - end] + SHORTENED.format(len(text) - keep) + text[len(text) - end :]
+
+
+def arguments_of(call: Json) -> str:
+    return str(call["function"].get("arguments") or "{}")
 
 
 def has_media(message: Mapping[str, Any]) -> bool:

@@ -16,6 +16,7 @@ FILTERED = Status(400, "The prompt was filtered by the content management policy
 TOO_LONG = Status(400, "This model's maximum context length is 8192 tokens.")
 BAD_IMAGE = Status(400, "You uploaded an unsupported image.")
 WINDOW = 30_000
+NOTES = {"insult": "FORBIDDEN", "echo": "FORBIDDEN echo"}
 pytestmark = pytest.mark.parametrize(
     ("mode", "keeping"),
     [
@@ -35,6 +36,10 @@ def fetch(what: str):
     )
 
 
+def file_note(text: str):
+    return text if "echo" in text else "Receipt 77"
+
+
 def provider(request):
     sent, last = json.dumps(request["messages"]), request["messages"][-1]
     for sign, refusal in {
@@ -49,6 +54,8 @@ def provider(request):
     if "QUIET" in sent:
         return {"content": None, "finish_reason": "content_filter"}
     verb, _, rest = str(last["content"]).partition(" ")
+    if verb == "file":
+        return call("file_note", text="START" + "n" * 2 * WINDOW + "END" if rest == "novel" else NOTES[rest])
     return call("fetch", what=rest) if verb == "fetch" else rest.upper() if verb == "say" else "Fine."
 
 
@@ -57,7 +64,7 @@ class Chat:
 
     def __init__(self, mode, server, keeping):
         self.mode, self.server, self.keeping = mode, server, keeping
-        self.agent, self.history = Agent(functions=[fetch]), []
+        self.agent, self.history = Agent(functions=[fetch, file_note]), []
 
     def say(self, content):
         """The answer or the error. `sent` is the last request's messages, and `tries` counts the requests."""
@@ -124,6 +131,23 @@ def test_a_refused_result_is_dealt_with_in_the_same_run(chat, what, told):
     assert [step.tool for step in chat.response.record.steps].count("fetch") == 1
     assert len(chat.response.messages[1]["content"]) > 400_000 or what != "log"
     assert (chat.say("Thanks."), chat.tries) == ("Fine.", 1)
+
+
+@pytest.mark.parametrize(
+    ("what", "kept", "tries"),
+    [
+        ("insult", ["Receipt 77", "arguments of this call are left out"], 4),
+        ("novel", ["Receipt 77", "START", "END", "characters are left out"], 3),
+        ("echo", ["The call was made", "arguments of this call are left out"], 5),
+    ],
+)
+def test_refused_arguments_cost_no_other_message(chat, what, kept, tries):
+    assert (chat.say(f"file {what}"), chat.tries) == ("Fine.", tries)
+    assert all(part in chat.sent for part in ["Ada", *kept])
+    [made] = json.loads(chat.sent)[-2]["tool_calls"]
+    assert isinstance(json.loads(made["function"]["arguments"]), dict)
+    assert (chat.say("Thanks."), chat.tries) == ("Fine.", 1) and "Ada" in chat.sent
+    assert all(part in chat.sent for part in kept) or chat.keeping == "text"
 
 
 def test_the_models_own_refused_words_cost_only_their_exchange(chat):
