@@ -35,6 +35,7 @@ class SetAside(TypedDict):
     how: How
     keep: int
     model: str | None
+    provisional: bool
 
 
 class Message(TypedDict, total=False):
@@ -120,6 +121,7 @@ def _are_calls(calls: Any) -> bool:
 
 def _are_notes(notes: Any) -> bool:
     kinds: Json = {"first": int, "last": int, "check": int, "how": str, "keep": int, "model": str | None}
+    kinds["provisional"] = bool
     return isinstance(notes, list) and all(
         isinstance(note, dict)
         and all(isinstance(note.get(name, ...), kind) for name, kind in kinds.items())

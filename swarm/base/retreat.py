@@ -11,7 +11,7 @@ from itertools import accumulate
 from typing import get_args
 
 from .messages import How, is_from_user
-from .set_aside import STANDING, Cut, Cuts, History, arguments_of, has_media, noted_cuts
+from .set_aside import STANDING, Cut, Cuts, History, arguments_of, has_media, noted_cuts, provisional_cuts
 from .text import content_text
 
 SHORTEST = 2000
@@ -41,6 +41,9 @@ class Retreat:
         self._sort_messages()
         if refusal == "empty":  # A filter's empty reply is paid for, so only the likeliest cause is tried.
             yield self._hidden(self.unanswered)
+            return
+        if refusal == "unknown":
+            yield from self._unknown()
             return
         if refusal == "media":
             yield from self._media()
@@ -85,6 +88,14 @@ class Retreat:
         if still_sent and not self.traffic:  # The last exchange.
             yield {at: _OMIT for at in self.earlier if at >= still_sent[-1]}
         yield dict.fromkeys(self.earlier, _OMIT) | self._hidden(self.traffic)
+
+    def _unknown(self) -> Iterator[Cuts]:
+        """One success after such an error proves little. Only what had failed before is cut for good."""
+        needed_last_time = provisional_cuts(self.history, self.model)
+        yield needed_last_time
+        if needed_last_time or self.unanswered:
+            for step in self._content():
+                yield {at: cut._replace(provisional=at not in self.unanswered) for at, cut in step.items()}
 
     def _unaccepted(self, positions: list[int]) -> Iterator[Cuts]:
         """These messages; then, in place of the results among them, their calls' arguments; then both."""

@@ -32,6 +32,8 @@ class Cut(NamedTuple):
     keep: int = 0
     model: str | None = None
     """The model that it holds for. Another may have a larger window, or take images."""
+    provisional: bool = False
+    """The error may have passed by itself. So the next request goes without this cut, unless it fails too."""
 
 
 Cuts = dict[int, Cut]
@@ -39,19 +41,30 @@ Cuts = dict[int, Cut]
 
 
 def noted_cuts(history: History, model: str) -> Cuts:
+    """Those that hold for every request."""
+    replies = [at for at, message in enumerate(history) if "set_aside" in message]
+    return {
+        at: cut for reply in replies for at, cut in _noted_on(history, reply, model) if not cut.provisional
+    }
+
+
+def provisional_cuts(history: History, model: str) -> Cuts:
+    """Those that the last reply needed. They lapse with the first reply that does not."""
+    replies = [at for at, message in enumerate(history) if message["role"] == "assistant"]
+    return {
+        at: cut for reply in replies[-1:] for at, cut in _noted_on(history, reply, model) if cut.provisional
+    }
+
+
+def _noted_on(history: History, reply: int, model: str) -> Iterator[tuple[int, Cut]]:
     """Notes count backwards from their reply, so they outlast a caller's trimming of the oldest messages."""
-    cuts: Cuts = {}
-    for at in [at for at, message in enumerate(history) if "set_aside" in message]:
-        for note in history[at]["set_aside"] or ():
-            first, last = at - note["first"], at - note["last"]
-            if last >= 0 and note["model"] in (None, model) and note["check"] == _check(history[last]):
-                cut = Cut(note["how"], note["keep"], note["model"])
-                cuts |= {
-                    each: cut
-                    for each in range(max(first, 0), last + 1)
-                    if history[each]["role"] not in STANDING
-                }
-    return cuts
+    for note in history[reply].get("set_aside") or ():
+        first, last = reply - note["first"], reply - note["last"]
+        if last >= 0 and note["model"] in (None, model) and note["check"] == _check(history[last]):
+            cut = Cut(note["how"], note["keep"], note["model"], note["provisional"])
+            for at in range(max(first, 0), last + 1):
+                if history[at]["role"] not in STANDING:
+                    yield at, cut
 
 
 def notes_for(history: History, cuts: Cuts, noted: Cuts) -> list[SetAside]:
@@ -65,6 +78,7 @@ def notes_for(history: History, cuts: Cuts, noted: Cuts) -> list[SetAside]:
             "how": cut.how,
             "keep": cut.keep,
             "model": cut.model,
+            "provisional": cut.provisional,
         }
         for first, last, cut in _ranges(new)
     ]

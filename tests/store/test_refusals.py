@@ -46,6 +46,7 @@ def provider(request):
         "FORBIDDEN": FILTERED,
         "BROKEN": BAD_IMAGE,
         "ODD": Status(400, "Invalid input."),
+        "WALLED": Status(403, "Request blocked."),
     }.items():
         if sign in sent:
             return refusal
@@ -75,7 +76,7 @@ class Chat:
             given = (user(content), {"conversation_id": "c"}) if stored else (self.history, {})
             self.response = self.mode.run(self.agent, given[0], **given[1])
             outcome = self.response.messages[-1]["content"]
-        except openai.BadRequestError as error:
+        except (openai.BadRequestError, openai.PermissionDeniedError) as error:
             self.response, outcome = error.response_so_far, error
         shown = [{"role": "assistant", "content": outcome}] if isinstance(outcome, str) else []
         self.history += shown if self.keeping == "text" else self.response.messages
@@ -99,7 +100,9 @@ def chat(mode, server, keeping, request):
     return chat
 
 
-@pytest.mark.parametrize("poison", ["FORBIDDEN", "ODD", "QUIET", "y" * 2 * WINDOW], ids=lambda text: text[:9])
+@pytest.mark.parametrize(
+    "poison", ["FORBIDDEN", "ODD", "WALLED", "QUIET", "y" * 2 * WINDOW], ids=lambda text: text[:9]
+)
 def test_a_refused_message_is_set_aside_and_nothing_else_is(chat, poison):
     assert chat.say(poison) != "Fine." and chat.tries <= 3
     assert chat.say("Sorry.") == "Fine."
@@ -153,6 +156,42 @@ def test_refused_arguments_cost_no_other_message(chat, what, kept, tries):
 def test_the_models_own_refused_words_cost_only_their_exchange(chat):
     assert chat.say("say forbidden") == "FORBIDDEN"
     assert chat.say("Go on.") == "Fine." and "Ada" in chat.sent
+
+
+def failing(times, error):
+    errors = [error] * times
+    return lambda request: errors.pop() if errors else provider(request)
+
+
+@pytest.mark.parametrize(
+    "error", [Status(400, "Your credit balance is too low."), Status(403, "Invalid API key.")]
+)
+def test_a_fault_of_the_account_is_not_tried_again(chat, error):
+    chat.server.default = failing(3, error)
+    for number in range(3):
+        assert chat.say(f"Try {number}.") != "Fine." and chat.tries == 1
+    assert chat.say("Now?") == "Fine." and "note from the system" not in chat.sent
+
+
+@pytest.mark.parametrize("failures", [3, 4])
+def test_an_unknown_error_that_passes_by_itself_costs_no_exchange_for_good(chat, failures):
+    assert chat.say("I live in Turin.") == "Fine."
+    chat.server.default = failing(failures, Status(400, "Something went wrong."))
+    assert chat.say("Hello?") != "Fine."
+    assert chat.say("Hello again?") == "Fine." and "Turin" not in chat.sent
+    assert (chat.say("Thanks."), chat.tries) == ("Fine.", 1)
+    assert "Ada" in chat.sent and "Turin" in chat.sent
+
+
+@pytest.mark.parametrize("word", ["odd", "walled"])
+def test_an_exchange_stays_aside_for_as_long_as_an_unknown_error_recurs(chat, word):
+    assert chat.say(f"say {word}") == word.upper() and chat.say("Hello?") != "Fine."
+    assert chat.say("I live in Turin.") == "Fine." and "Ada" in chat.sent
+    for _ in range(2):
+        assert chat.say("Go on.") == "Fine."
+        assert (chat.tries == 2 and "Ada" in chat.sent and "Turin" in chat.sent) or chat.keeping == "text"
+    chat.server.default = "Fine."
+    assert chat.say("And now?") == "Fine." and word.upper() in chat.sent
 
 
 def test_an_overflow_shortens_results_before_it_drops_the_oldest_exchanges(chat):
