@@ -1,7 +1,7 @@
 """What to set aside when a provider refuses a request.
 
-A refusal does not say which message is at fault, so each try sets more aside, the likeliest first. The
-message that is being answered is never touched.
+A refusal does not say which message is at fault, so each try sets something else or more aside, the
+likeliest first. The message that is being answered is never touched.
 """
 
 from __future__ import annotations
@@ -108,13 +108,11 @@ class Retreat:
             yield self._hidden(results)
 
     def _callers(self, results: list[int]) -> Iterator[int]:
-        """The messages that made the calls, unless there is nothing in them to take out."""
-        for at in (first - 1 for first in results if first > 0):
-            if self._longest_arguments(at) > len("{}") or self._calls_with_text(at):
+        """The messages that made the calls, if they hold text or arguments to take out."""
+        for at, message in enumerate(self.history):
+            made_them = message.get("tool_calls") and at + 1 in results
+            if made_them and (message.get("content") or self._longest_arguments(at) > len("{}")):
                 yield at
-
-    def _calls_with_text(self, at: int) -> bool:
-        return bool(self.history[at].get("tool_calls") and self.history[at].get("content"))
 
     def _longest_arguments(self, at: int) -> int:
         return max((len(arguments_of(call)) for call in self.history[at].get("tool_calls") or ()), default=0)
