@@ -1,11 +1,14 @@
 """The real loop and the real model, with stand-ins for the tools."""
 
 import inspect
+import sys
 from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
-from functools import partial
-from types import FunctionType, MethodType
+from functools import cached_property, partial
+from types import DynamicClassAttribute, FunctionType, MethodType
 from typing import Any, NoReturn
+
+from pydantic.fields import FieldInfo
 
 from ..agent import Agent
 from ..base.containers import private_copy
@@ -132,30 +135,60 @@ def _approval(tool: Tool) -> bool | Callable[..., bool]:
 
 
 def _check(tool: Tool) -> Callable[[Json], Json]:
-    """The tool's own check of its arguments. If that would run a validator, the JSON Schema takes its place."""
+    """The tool's own check of its arguments. If it might run the app's code, the JSON Schema does it."""
     signature = getattr(tool.check, "__self__", None)
     if not isinstance(signature, Signature):
         return tool.check
     for argument in signature.arguments.values():
-        factory = {"default_factory": getattr(argument.default, "default_factory", None)}
-        if _holds_code([factory, argument.shape and argument.shape._adapter.core_schema]):
+        field = argument.default
+        default = [field.default, field.default_factory] if isinstance(field, FieldInfo) else []
+        if _holds_code([default, argument.shape and argument.shape._adapter.core_schema]):
             parameters = tool.schema["function"]["parameters"]
             return schema_check(tool.name, parameters | {"additionalProperties": signature.takes_extras})
     return tool.check
 
 
 def _holds_code(schema: Any) -> bool:
-    """Whether pydantic would call a function while it validates by this core schema."""
+    """Whether a function may be called when a value is built by this core schema, or written out again."""
     if isinstance(schema, list | tuple):
         return any(map(_holds_code, schema))
     if not isinstance(schema, dict):
-        return False
+        return (callable(schema) and schema not in (list, dict, set)) or _has_hooks(type(schema))
+    is_node = isinstance(schema.get("type"), str)  # Otherwise its keys are the names of fields.
     for key, value in schema.items():
-        if key in ("post_init", "custom_init") and value:
-            return True
-        if callable(value) and key != "cls" and value not in (list, dict, set):
-            return True
-        is_about_output = key in ("metadata", "serialization") and "type" in schema
-        if not is_about_output and _holds_code(value):
+        if is_node and key in ("post_init", "custom_init", "computed_fields"):
+            found = bool(value)
+        elif is_node and key in ("cls", "generic_origin"):
+            found = _has_hooks(value)
+        else:
+            found = not (is_node and key == "metadata") and _holds_code(value)
+        if found:
             return True
     return False
+
+
+def _has_hooks(kind: type) -> bool:
+    """Whether the app gave a class code that runs without being called, as `_missing_` and `__hash__` do."""
+    for owner in (*kind.__mro__, *inspect.getmro(type(kind))):
+        if _is_library(owner):
+            continue
+        for name, member in vars(owner).items():
+            if isinstance(member, property | cached_property | DynamicClassAttribute):
+                if name not in getattr(kind, "_member_map_", ()):  # An enum's members are of that type.
+                    return True
+            elif name.startswith("_") and _is_apps_function(member):
+                return True
+    return False
+
+
+def _is_apps_function(member: Any) -> bool:
+    function = member.__func__ if isinstance(member, classmethod | staticmethod) else member
+    if not isinstance(function, FunctionType) or _is_library(function):
+        return False
+    code = getattr(inspect.unwrap(function), "__code__", function.__code__)
+    return not code.co_qualname.startswith("__create_fn__")  # As `@dataclass` writes them.
+
+
+def _is_library(code: type | FunctionType) -> bool:
+    package = str(code.__module__).partition(".")[0]
+    return package in sys.stdlib_module_names or package in ("pydantic", "pydantic_core")

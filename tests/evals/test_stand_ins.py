@@ -1,14 +1,15 @@
 """None of the tools' code runs, and what cannot be known is never a wrong route."""
 
+import enum
 import functools
 import importlib
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import pytest
-from pydantic import AfterValidator, BaseModel, Field, field_validator
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer, computed_field, field_validator
 
 from examples import support
 from swarm import Agent, Result, Swarm, ToolError, tool
@@ -424,6 +425,89 @@ def test_arguments_are_checked_without_the_apps_validators(annotation, value):
     _, client = play(Agent(functions=[ship]), *replies, tool_results={"ship": "OK"}, contains="Done")
     refused, answered = (request["messages"][-1]["content"] for request in client.requests[1:])
     assert "ship was not run" in refused and answered == "OK"
+
+
+class Lenient(enum.Enum):
+    SMALL = "small"
+
+    @classmethod
+    def _missing_(cls, value):
+        ran.append("_missing_")
+
+
+class Priced(BaseModel):
+    number: int
+
+    @computed_field
+    def price(self) -> int:
+        return ran.append("computed field")
+
+
+class Hashed(BaseModel):
+    number: int
+
+    def __hash__(self):
+        return ran.append("__hash__") or 1
+
+
+@dataclass
+class Watched:
+    number: int
+
+    def __getattribute__(self, name):
+        ran.append("__getattribute__")
+        return super().__getattribute__(name)
+
+
+class Tagged(BaseModel):
+    type: str
+    metadata: Annotated[int, AfterValidator(ran.append)]
+
+
+@pytest.mark.parametrize(
+    ("annotation", "value"),
+    [
+        (Lenient, "small"),
+        (Priced, {"number": 1}),
+        (set[Hashed], [{"number": 1}]),
+        (Watched, {"number": 1}),
+        (Tagged, {"type": "a", "metadata": 1}),
+        (dict[str, Annotated[int, PlainSerializer(ran.append)]], {"a": 1}),
+    ],
+)
+def test_no_hook_of_an_arguments_type_runs(annotation, value):
+    @tool(approval=True)
+    def ship(what: annotation): ...
+
+    replies = call("ship", what="no"), call("ship", what=value)
+    attempt, _ = play(Agent(functions=[ship]), *replies, stop_reason="pending")
+    assert not attempt.problems
+
+
+class Size(enum.StrEnum):
+    SMALL = "small"
+
+
+@dataclass(frozen=True)
+class Box:
+    size: Size
+    kind: Literal["box"] = "box"
+
+
+class Crate(BaseModel):
+    boxes: list[Box]
+
+    def weigh(self):
+        ran.append("weigh")
+
+
+def test_types_without_hooks_are_built_as_usual():
+    def ship(crate: Crate, count: int = Field(1)): ...
+
+    results = {"ship": lambda crate, count: f"{count + 1} {crate.boxes[0].size.name}"}
+    asked = call("ship", crate={"boxes": [{"size": "small"}]}, count="2")
+    _, client = play(Agent(functions=[ship]), asked, "Done", tool_results=results, contains="Done")
+    assert client.requests[1]["messages"][-1]["content"] == "3 SMALL"
 
 
 LIMIT = 100
