@@ -257,3 +257,12 @@ def test_a_parameter_that_has_its_value_does_not_get_the_context():
 def test_a_defaultdict_keeps_its_default():
     response = run_tool(lambda context_variables: context_variables["absent"] + 1, defaultdict(int))
     assert response.messages[1]["content"] == "1"
+
+
+def test_a_written_secret_is_hidden_and_a_plain_word_only_under_its_name(mode, server):
+    def log_in(context_variables):
+        context_variables.update(authorization="approved", tokens=["Zq81xPw0LmN4"], pwd="Aq81xPw0LmN4")
+
+    server.script(call("log_in"), "It is approved.")
+    steps = mode.run(Agent(functions=[log_in])).record.steps
+    assert "Pw0LmN4" not in str(steps[1].context_change) and steps[2].text == "It is approved."

@@ -45,9 +45,7 @@ def for_record(pairs: Iterable[tuple[Path, Any]], masker: Masker | None = None) 
     """From paths and their values. `ABSENT` reads as removed."""
     masker, pairs = masker or Masker(), list(pairs)
     secret = [any(type(key) is str and is_secret_name(key) for key in path) for path, _ in pairs]
-    masker.learn(
-        [{"secret": value} if hide else value for (_, value), hide in zip(pairs, secret, strict=True)]
-    )
+    masker.learn([{key: value} for path, value in pairs for key in path])
     shown = {}
     for (path, value), hide in zip(pairs, secret, strict=True):
         name = masker.known(well_formed(".".join(map(str, path))))
