@@ -4,21 +4,24 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from ..base.effects import Closing, Flow
+from ..base.effects import Flow
 from ..base.text import Json, clip, json_bytes, parse_json
-from ..errors import ModelError, UsageError
+from ..errors import UsageError
 from .chat import ChatWire
-from .merging import MALFORMED, Merger, Reply
+from .endings import NoAnswerError
+from .merging import Reply
+from .reading import Reader
 from .request import Request
 from .responses import ResponsesWire
 from .retirements import retirement_notice, warn_once
-from .transport import Chunks, offers_responses, read_whole
+from .transport import offers_responses
 from .wire import Wire
 
 WIRES: dict[str, Wire] = {"chat": ChatWire(), "responses": ResponsesWire()}
 """By the name that a provider's row gives as its `wire`."""
 
-REJECTED_CALL_RETRIES = 2
+RETRIES = 2
+"""How often one request is put again, for rejected calls and replies that cannot stand together."""
 REJECTED_CALL = "[The server refused your tool call. Call only the tools offered, with valid arguments. {}]"
 
 
@@ -26,38 +29,63 @@ def ask(request: Request, speaker: str) -> Flow[Reply]:
     """Send a request, and read its reply. Yields Swarm's stream chunks for `speaker` as they arrive."""
     if (notice := retirement_notice(request.model)) and request.endpoint.is_openai_itself:
         warn_once(notice)
-    retries = REJECTED_CALL_RETRIES
+    retries, reader = RETRIES, None
     while True:
         wire = wire_for(request)
-        reader = Reader(wire, request, speaker)
+        reader = Reader(wire, request, speaker, reader)
         body = wire.request(request)
         try:
             answer = yield from wire.send(request.endpoint.client, body)
-            return (yield from reader.read(answer))
+            reply = yield from reader.read(answer)
         except Exception as error:
             hide_keys(error, request)
-            if reader.shown:
+            if reader.said:
                 raise
             if retries and _is_rejected_call(error):
                 retries -= 1
-                told = {"role": "user", "content": REJECTED_CALL.format(clip(str(error), 500))}
-                request = replace(request, history=[*request.history, told])
+                request = _telling(request, REJECTED_CALL.format(clip(str(error), 500)))
             elif not wire.learn_from(error, request, body):
                 _advise(error, request, speaker)
                 raise
+            continue
+        if not (fault := reader.fault):
+            return reply
+        if not retries or (reader.said and not fault.told):
+            yield from reader.close()
+            raise reader.failure(fault)
+        retries -= 1
+        if fault.told:
+            request = _telling(request, fault.told, reply.message["content"] if reader.said else None)
 
 
-def read(answer: Any, request: Request, speaker: str) -> Flow[Reply]:
-    """Read what something else got for a request: a chat completion, or an iterator of its chunks."""
+def _telling(request: Request, note: str, said: str | None = None) -> Request:
+    """For this request alone. What the consumer has seen, the model is shown too, so as not to repeat it."""
+    seen = [{"role": "assistant", "content": said}] if said else []
+    told = {"role": "user", "content": note, "correction": True}
+    return replace(request, history=[*request.history, *seen, told])
+
+
+def read(answer: Any, request: Request, speaker: str, *, verbatim: bool = False) -> Flow[Reply]:
+    """Read what something else got for a request: a chat completion, or an iterator of its chunks.
+
+    It cannot be asked for again, so a reply that cannot stand raises at once. A `verbatim` one is neither mended
+    nor judged: the later requests of a recording hold it as it was.
+    """
+    reader = Reader(WIRES["chat"], request, speaker, verbatim=verbatim)
     try:
-        return (yield from Reader(WIRES["chat"], request, speaker).read(answer))
+        reply = yield from reader.read(answer)
+        if reader.fault:
+            raise reader.failure(reader.fault)
     except Exception as error:
         hide_keys(error, request)
+        if isinstance(error, NoAnswerError):
+            yield from reader.close()
         raise
+    return reply
 
 
 def is_outage(error: Exception, request: Request) -> bool:
-    """Whether the model is down or rate-limited, so that another might answer."""
+    """Whether the model is down, rate-limited or mute, so that another might answer."""
     wire = WIRES.get(request.endpoint.provider.wire)
     return wire is not None and wire.is_outage(error)
 
@@ -83,52 +111,6 @@ def _needs_responses(request: Request) -> bool:
     if not pattern or not re.match(pattern, request.model):
         return False
     return offers_responses(endpoint.client)
-
-
-class Reader:
-    """Reads one answer, and yields Swarm's stream chunks for `speaker` as they arrive."""
-
-    def __init__(self, wire: Wire, request: Request, speaker: str) -> None:
-        self.wire, self.request, self.speaker = wire, request, speaker
-        self.shown = False
-        """Whether the consumer has seen anything. After that, nothing is tried again."""
-
-    def read(self, answer: Any) -> Flow[Reply]:
-        merger = Merger()
-        try:
-            if self.request.stream:
-                yield from self._read_stream(Chunks(answer), merger)
-            else:
-                merger.add_whole(self.wire.read(read_whole(answer)))
-            return merger.reply(self.request.endpoint.provider.name)
-        except UsageError:  # It is a TypeError, but not the server's.
-            raise
-        except MALFORMED as error:
-            raise ModelError(f"The reply does not have the shape of a model's answer: {error!r}") from error
-
-    def _read_stream(self, chunks: Chunks, merger: Merger) -> Flow[None]:
-        translate = self.wire.stream_reader()
-        yield chunks.closing
-        while not chunks.ended:
-            try:
-                piece = yield chunks.pull
-            except Exception as error:
-                arrived = chunks.failed(error)
-            else:
-                arrived = chunks.read(piece)
-            for event in arrived:
-                chunk = translate(event) if translate else event
-                if delta := merger.add(chunk):
-                    if not self.shown:
-                        self.shown = True
-                        delta["sender"] = self.speaker
-                        yield {"delim": "start"}
-                    yield delta
-        yield Closing(None)
-        if merger.finish_reason is None:
-            raise ModelError("The stream ended before the reply was finished.")
-        if self.shown:
-            yield {"delim": "end"}
 
 
 def whole_message_chunks(content: str | None, speaker: str) -> list[Json]:

@@ -1,20 +1,21 @@
 """Chunks of every reported shape, merged into one message. An unstreamed reply is one big chunk."""
 
-import json
-import os
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from ..base.text import Json, clip, content_text, parse_json, well_formed
+from ..base.text import Json, clip, content_text, well_formed
 from ..errors import ModelError
 from ..tools.tool import Tool
+from .calls import Calls
+from .endings import CUT_SHORT, ending_of
 
 # Fields that are not gathered: those read here, labels that every chunk repeats, and the keys of our own chunks.
 _KNOWN = frozenset(
     {"role", "content", "tool_calls", "function_call", "index", "name", "channel"}
     | {"sender", "delim", "event", "response"}
 )
-_FAILED = ("error", "abort", "aborted", "insufficient_system_resource")
+REFUSED = "The model refused to answer."
 MALFORMED = (AttributeError, LookupError, TypeError, RecursionError)
 """What reading JSON of the wrong shape raises. Catching these is cheaper than checking every chunk."""
 
@@ -28,34 +29,17 @@ class Reply:
     """Those that its calls may run. None stands for the tools of the request."""
 
 
-@dataclass(slots=True)
-class _Call:
-    position: int
-    id: str = ""
-    name: str = ""
-    arguments: list[str] = field(default_factory=list)
-    extras: Json = field(default_factory=dict)
-
-    def is_complete(self) -> bool:
-        if not (self.arguments and self.arguments[-1].rstrip().endswith("}")):
-            return False
-        try:
-            parse_json("".join(self.arguments))
-        except ValueError:
-            return False
-        return True
-
-
 class _Text(list[str]):
     """A string in pieces. Joining once keeps merging linear."""
 
 
 class Merger:
-    def __init__(self) -> None:
+    def __init__(self, tools: Sequence[Tool] = (), *, is_one_reply: bool = False, mends: bool = True) -> None:
+        """Where only one reply was asked for, later choices are parts of it."""
+        self.calls = Calls(tools, mends)
+        self._is_one_reply = is_one_reply
+        self._others: dict[Any, Merger] = {}
         self._text: list[str] = []
-        self._calls: list[_Call] = []
-        self._by_index: dict[Any, _Call] = {}
-        self._by_id: dict[tuple[Any, str], _Call] = {}
         self._extras: Json = {}
         self._usage: Json | None = None
         self.finish_reason: str | None = None
@@ -71,16 +55,26 @@ class Merger:
         choices = chunk.get("choices")
         if not choices:
             return None
-        choice = choices[0]
-        if choice.get("index"):  # Only the first of several replies is read.
+        try:
+            [choice] = choices
+        except ValueError:
+            choice = self._first_of(choices)
+        if choice.get("index"):
+            self._add_other(choice["index"], choice)
             return None
         if reason := choice.get("finish_reason"):
-            if reason in _FAILED:
+            ending = ending_of(reason)
+            if ending == "error":
                 raise _failure(choice.get("error") or f"finish_reason was {reason!r}")
-            self.finish_reason = "length" if reason == "model_length" else well_formed(reason)
+            self.finish_reason = ending if ending in CUT_SHORT else well_formed(reason)
         if not (delta := choice.get("delta")):
             return None
-        content, calls = delta.get("content"), delta.get("tool_calls")
+        content = delta.get("content")
+        # Most chunks are only text, or a role and text.
+        if content and type(content) is str and len(delta) == 1 + ("role" in delta):
+            self._text.append(content)
+            return {"role": "assistant", "content": content, "tool_calls": None}
+        calls = delta.get("tool_calls")
         shown: Json = {"role": "assistant", "content": None, "tool_calls": None}
         if content and type(content) is not str:
             content, thinking = _text_and_thinking(content)
@@ -89,7 +83,7 @@ class Merger:
             self._text.append(content)
             shown["content"] = content
         if calls:
-            shown["tool_calls"] = [self._add_call(entry) for entry in calls]
+            shown["tool_calls"] = calls = self.calls.add(calls)
         if not _KNOWN.issuperset(delta):
             extras = {key: value for key, value in delta.items() if value and key not in _KNOWN}
             _accumulate(self._extras, extras)
@@ -98,83 +92,58 @@ class Merger:
         return shown if content or calls else None
 
     def add_whole(self, completion: Json) -> None:
-        choice = (completion.get("choices") or [{}])[0]
+        choice, *others = completion.get("choices") or [{}]
+        for index, other in enumerate(others if self._is_one_reply else ()):
+            if (other.get("message") or {}).get("tool_calls"):
+                self._others.setdefault(index, Merger()).add_whole({"choices": [other]})
         message = choice.get("message") or {}
         calls = [call | {"index": index} for index, call in enumerate(message.get("tool_calls") or ())]
         for call in calls:  # Each entry is a call of its own, whatever its id.
-            self._start_call(call["index"])
+            self.calls.start(call["index"])
         delta = message | {"tool_calls": calls}
         self.add(completion | {"choices": [choice | {"index": 0, "delta": delta}]})
-        if not message and not self.finish_reason:
+        if not (message or self.finish_reason or self._others):
             raise ModelError("The server's reply holds no message.")
 
     def reply(self, provider: str) -> Reply:
-        was_cut_off = self.finish_reason in ("length", "content_filter")
-        if was_cut_off and self._calls and not self._calls[-1].arguments:
-            self._calls.pop()  # Cut off before its arguments, it would pass for a call with none.
-        used: set[str] = set()
-        calls = [_finished(call, used) for call in self._calls if call.name or call.arguments]
+        """It may be asked for again, after more has been added."""
+        while self._others:
+            other = self._others.pop(next(iter(self._others)))
+            self.calls.take_from(other.calls, other.finish_reason)
+            self.finish_reason = self.finish_reason or other.finish_reason
+        calls = self.calls.finished(self.finish_reason)
         content = well_formed("".join(self._text)) or None
         message: Json = {"role": "assistant", "content": content, "tool_calls": calls or None}
-        if self._extras or any(call.extras for call in self._calls):
+        if self.finish_reason == "refusal":
+            self._extras.setdefault("refusal", content or REFUSED)
+        signed = [call for call in calls if "extra_content" in call]
+        for call in signed:
+            call["extra_content"] = _joined(call["extra_content"])
+        if self._extras or signed:
             message |= _joined(self._extras) | {"provider": provider}  # Only their maker gets them back.
         return Reply(message, self.finish_reason, self._usage)
 
-    def _add_call(self, entry: Json) -> Json:
-        function = entry.get("function") or {}
-        call_id, name = str(entry.get("id") or ""), function.get("name") or ""
-        arguments = function.get("arguments")
-        if not isinstance(arguments, str):
-            arguments = "" if arguments is None else json.dumps(arguments, ensure_ascii=False)
-        call = self._call_for(entry.get("index"), call_id, name, arguments)
-        new_id = None
-        if call_id and not call.id:
-            new_id = call.id = call_id
-            self._by_id[entry.get("index"), call_id] = call
-        name = "" if name == call.name else name  # Some servers repeat the whole name in every chunk.
-        call.name += name
-        if arguments:
-            call.arguments.append(arguments)
-        if extra := entry.get("extra_content"):
-            call.extras["extra_content"] = _joined(extra)
-        function = {"name": name, "arguments": arguments}
-        return {"index": call.position, "id": new_id, "type": "function", "function": function}
+    def add_reasoning(self, thought: str) -> None:
+        _accumulate(self._extras, {"reasoning_content": thought})
 
-    def _call_for(self, index: Any, call_id: str, name: str, arguments: str) -> _Call:
-        """By id, else by index, else the latest call. Indexes may be absent, constant or offset."""
-        call = self._by_id.get((index, call_id)) or self._by_index.get(index)
-        may_continue = index is None or not (call_id or name)
-        if self._calls and not call and may_continue:
-            call = self._calls[-1]
-        if call is None or (call_id and call.id and call_id != call.id):
-            return self._start_call(index)
-        # With no new id to go by, a call ends where its JSON does.
-        opens = arguments.startswith("{") and not call_id and (name or not call.id)
-        if (opens or name not in ("", call.name)) and call.is_complete():
-            return self._start_call(index, "" if name else call.name)
-        return call
+    def _first_of(self, choices: list[Json]) -> Json:
+        """Of a chunk that holds several."""
+        first: Json = {}
+        for position, choice in enumerate(choices):
+            index = choice.get("index") or (position if first else 0)
+            if index:
+                self._add_other(index, choice)
+            else:
+                first = choice
+        return first
 
-    def _start_call(self, index: Any, name: str = "") -> _Call:
-        call = self._by_index[index] = _Call(len(self._calls), name=name)
-        self._calls.append(call)
-        return call
+    def _add_other(self, index: Any, choice: Json) -> None:
+        if self._is_one_reply:
+            self._others.setdefault(index, Merger()).add({"choices": [choice | {"index": 0}]})
 
 
 def _checked_usage(usage: Json) -> Json:
     return {key: value for key, value in usage.items() if not key.endswith("details") or type(value) is dict}
-
-
-def _finished(call: _Call, used: set[str]) -> Json:
-    call_id = well_formed(call.id)
-    if not call_id or call_id in used:
-        call_id = os.urandom(5).hex()[:9]
-    used.add(call_id)
-    arguments = well_formed("".join(call.arguments))
-    function = {
-        "name": well_formed(call.name),
-        "arguments": "{}" if arguments.strip() in ("", "null") else arguments,
-    }
-    return {"id": call_id, "type": "function", "function": function, **call.extras}
 
 
 def _text_and_thinking(parts: list[Json]) -> tuple[str, str]:

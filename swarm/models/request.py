@@ -37,6 +37,11 @@ class Request:
         extra_body = self.settings.get("extra_body") or ()
         return _EFFORT_SETTINGS.isdisjoint([*self.settings, *extra_body])
 
+    def setting(self, name: str) -> Any:
+        """As the server gets it."""
+        extra_body = self.settings.get("extra_body") or {}
+        return extra_body.get(name, self.settings.get(name))
+
 
 def chosen_tool(tool_choice: Any) -> str | None:
     """The name, if the choice forces one tool."""

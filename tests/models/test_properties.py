@@ -7,7 +7,7 @@ import random
 
 import httpx2
 import pytest
-from hypothesis import given
+from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from swarm import Provider
@@ -15,7 +15,8 @@ from swarm.base.effects import finish
 from swarm.errors import ModelError
 from swarm.models.chat import chat_body
 from swarm.models.endpoints import Endpoint
-from swarm.models.exchange import WIRES, Reader
+from swarm.models.exchange import WIRES
+from swarm.models.reading import Reader
 from swarm.models.request import Request
 from swarm.models.responses import REPLAYED
 from swarm.schemas.steps import Step, reported_usage
@@ -61,6 +62,7 @@ def without_ids(message):
 @pytest.mark.parametrize("indexes", ["counted", "offset", "constant", "absent"])
 @given(texts, texts, calls, st.integers())
 def test_however_a_reply_is_cut_it_merges_to_the_unstreamed_one(indexes, ids, text, thought, calls, seed):
+    assume(calls or not text.isspace())  # A blank reply is discarded.
     chance = random.Random(seed)
     entries = [entry(f"id{at}" * ids, name, json.dumps(given)) for at, (name, given) in enumerate(calls)]
     message = {"content": text, "reasoning_content": thought, "tool_calls": entries}
