@@ -9,10 +9,12 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
-from ...base.text import Json
+from ...base.text import Json, parse_json
+from ..call_formats import find_call, read_calls
+from ..quoting import is_copied
 from ..refusals import RefusedError
 from ..request import chosen_tool
-from .prompt import ChatTemplate, call_grammar, json_rule, split_calls, wants_typed_output
+from .prompt import ChatTemplate, call_grammar, json_rule, to_json, wants_typed_output
 
 # Small models choose tools best without sampling, and one that rambles must not run for many minutes.
 DEFAULTS = {"temperature": 0.0, "max_tokens": 1024}
@@ -55,13 +57,17 @@ class Model:
         limit = settings.get("max_completion_tokens", sampling["max_tokens"])
         sampling["max_tokens"] = min(limit, self._room_after(prompt))
         grammar = self._grammar(tools, settings)
-        native = [] if grammar else tools  # mistralrs reads calls in a model's own format; we read ours.
-        stop = settings.get("stop") or None
+        # mistralrs reads calls in a model's own format; we read ours.
+        native = tools if self.template.shows_calls and not grammar else []
+        stop = settings.get("stop") or []
+        stop = [stop] if isinstance(stop, str) else list(stop)
+        if tools and not (native or grammar):
+            stop.append("<tool_response>")  # It would go on to invent the result.
         request = self._engine.ChatCompletionRequest(
             model="default",
             messages=prompt,
             stream=True,
-            stop_seqs=[stop] if isinstance(stop, str) else stop,
+            stop_seqs=stop or None,
             tool_schemas=[json.dumps(tool) for tool in native] or None,
             tool_choice=self._engine.ToolChoice.Auto if native else None,
             grammar=grammar,
@@ -69,7 +75,7 @@ class Model:
             **sampling,
         )
         with self._sending:
-            return _read(self._runner.send_chat_completion_request(request), may_call=bool(tools))
+            return _read(self._runner.send_chat_completion_request(request), messages, tools)
 
     def _grammar(self, tools: list[Json], settings: Json) -> str | None:
         form = settings.get("response_format", {"type": "text"})
@@ -108,23 +114,22 @@ def _chosen_tools(settings: Json) -> list[Json]:
     raise ValueError(f"tool_choice names {name!r}, which is not one of the tools")
 
 
-def _read(stream: Iterable[Any], *, may_call: bool) -> Iterator[Json]:
+def _read(stream: Iterable[Any], messages: list[Json], tools: list[Json]) -> Iterator[Json]:
     """mistralrs's chunks in Chat Completions form, with the markup of calls kept out of the text."""
-    held, silent = "", True
+    held = ""
     for chunk in stream:
         [choice] = chunk.choices
         text, reason = choice.delta.content or "", choice.finish_reason
         calls = [(call.function.name, call.function.arguments) for call in choice.delta.tool_calls or []]
-        if may_call:
+        if tools:
             text, held = _split_markup(held + text)
             if reason == "stop" and not calls:
-                rest, calls = split_calls(held)
+                rest, calls, reason = _read_markup(held, tools)
                 text += rest
-            silent = silent and not text
-            # mistralrs throws away a native call to an unknown tool, which must not pass for an answer.
-            call_is_due = reason == "tool_calls" or (reason == "stop" and silent)
-            if call_is_due and not calls:
-                raise ValueError("it said nothing, or called a tool that it was not offered")
+            if any(
+                _is_quotation(*call, messages) for call in calls
+            ):  # As a lost call, it is asked for again.
+                calls, reason = [], "tool_calls"
         delta = {
             "role": "assistant",
             "content": text,
@@ -134,6 +139,24 @@ def _read(stream: Iterable[Any], *, may_call: bool) -> Iterator[Json]:
         finish_reason = "tool_calls" if calls else reason
         usage = {key: getattr(chunk.usage, key) for key in TOKEN_COUNTS} if chunk.usage else None
         yield {"choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}], "usage": usage}
+
+
+def _read_markup(markup: str, tools: list[Json]) -> tuple[str, list[tuple[str, str]], str]:
+    """Its text, its calls, and the finish reason. What is not plainly a call is judged like any server's text."""
+    schemas = {tool["function"]["name"]: tool["function"].get("parameters") for tool in tools}
+    if calls := read_calls(markup, schemas):
+        return "", [(call.name, to_json(call.arguments)) for call in calls], "tool_calls"
+    if markup.startswith("<tool_call>") and not find_call(markup, schemas, ended=True):
+        return "", [], "tool_calls"  # It is to a tool that was not offered, and counts as lost.
+    return markup, [], "stop"
+
+
+def _is_quotation(name: str, arguments: str, messages: list[Json]) -> bool:
+    """A model writes its calls as text, so nothing else tells them from a copy."""
+    try:
+        return is_copied(name, parse_json(arguments), messages)
+    except ValueError:
+        return False
 
 
 def _split_markup(text: str) -> tuple[str, str]:

@@ -12,11 +12,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any, NoReturn
 
-from jinja2 import TemplateError, meta
+from jinja2 import Template, TemplateError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from ...base.text import Json, content_text, is_handoff_text, well_formed
 from ...tools.output import FINAL_ANSWER
+from ...tools.tool import tool_schema
 from ..refusals import RefusedError
 
 to_json = partial(json.dumps, ensure_ascii=False)
@@ -52,6 +53,7 @@ class ChatTemplate:
         self.knows_tools = "tools" in meta.find_undeclared_variables(jinja.parse(self.source))
         self.is_smollm2 = "SmolLM" in self.source and not self.knows_tools
         self._template = jinja.from_string(self.source)
+        self.shows_calls = self.knows_tools and _shows_tool_traffic(self._template)
         added = json.loads((folder / "tokenizer.json").read_bytes())["added_tokens"]
         control = (re.escape(token["content"]) for token in added if token["special"])
         self._control_token = re.compile("|".join(control) or "(?!)")
@@ -64,6 +66,9 @@ class ChatTemplate:
             messages = _tools_as_text(messages, tools, _reminder(messages, tools))
         elif not self.knows_tools:
             messages = _tools_as_text(messages, tools)
+        elif not self.shows_calls:  # The model would not know what it has done, and would do it again.
+            messages = _in_turns([_traffic_in_tags(message) for message in messages])
+        options.setdefault("enable_thinking", options.get("reasoning_effort", "none") != "none")
         prompt = self._template.render(
             messages=self._defused(messages),
             tools=self._defused(tools) or None,
@@ -89,7 +94,30 @@ def _template_source(folder: Path, config: Json) -> str:
         source = named.get("tool_use") or named.get("default")
     if not source:
         raise ValueError("it has no chat template; use an instruction-tuned model")
-    return re.sub(r"{%-?\s*(end)?generation\s*-?%}", "", source)  # These tags matter only in training.
+    # These tags matter only in training. A comment swallows the same white space.
+    return re.sub(r"{%(-?)\s*(?:end)?generation\s*(-?)%}", r"{#\1 \2#}", source)
+
+
+def _shows_tool_traffic(template: Template) -> bool:
+    """Whether a call and its result are in the prompt, both at once and after the user's next message."""
+    parameters = {"type": "object", "properties": {"text": {"type": "string", "description": "A text."}}}
+    tool = tool_schema("probe", "A probe.", parameters | {"required": ["text"]})
+    function = {"name": "probe", "arguments": {"text": "PROBED_CALL"}}
+    call = {"id": "probe1234", "type": "function", "function": function}
+    user = {"role": "user", "content": "Go on."}
+    turn = [
+        user,
+        {"role": "assistant", "content": "", "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": call["id"], "content": "PROBED_RESULT"},
+    ]
+    try:
+        prompts = [
+            template.render(messages=messages, tools=[tool], add_generation_prompt=True)
+            for messages in (turn, [*turn, {"role": "assistant", "content": "Done."}, user])
+        ]
+    except Exception:  # A template is a program, and may fail in any way at what it does not know.
+        return False
+    return all("PROBED_CALL" in prompt and "PROBED_RESULT" in prompt for prompt in prompts)
 
 
 def _refuse(reason: str) -> NoReturn:
@@ -156,17 +184,31 @@ def _tools_as_text(messages: list[Json], tools: list[Json], reminder: str = "") 
         elif calls := message.get("tool_calls"):
             text += f"<tool_call>{to_json([call['function'] for call in calls])}</tool_call>"
         written.append((role, text))
-    # Many templates insist that roles alternate, so the results of one reply share a message.
-    turns = [
-        {"role": role, "content": "\n".join(text for _, text in run)}
-        for role, run in groupby(written, key=lambda pair: pair[0])
-    ]
+    turns = _in_turns(written)
     turns[-1]["content"] += reminder
     if tools:
         if turns[0]["role"] != "system":
             turns.insert(0, {"role": "system", "content": ""})
         turns[0]["content"] += TOOL_GUIDE.format(tools=to_json(tools))
     return turns
+
+
+def _traffic_in_tags(message: Json) -> tuple[str, str]:
+    """A message's role and text, with calls and results as most models that know tools are trained on them."""
+    if message["role"] == "tool":
+        return "user", f"<tool_response>\n{message['content']}\n</tool_response>"
+    calls = [
+        f"<tool_call>\n{to_json(call['function'])}\n</tool_call>" for call in message.get("tool_calls") or ()
+    ]
+    return message["role"], "\n".join(filter(None, [message["content"], *calls]))
+
+
+def _in_turns(written: list[tuple[str, str]]) -> list[Json]:
+    """Many templates insist that roles alternate, so the results of one reply share a message."""
+    return [
+        {"role": role, "content": "\n".join(text for _, text in run)}
+        for role, run in groupby(written, key=lambda pair: pair[0])
+    ]
 
 
 def json_rule(schema: Json) -> str:
@@ -193,12 +235,3 @@ def call_grammar(tools: list[Json], *, required: bool, parallel: bool) -> str:
             f"arguments_{number}: {json_rule(schema)}",
         ]
     return "\n".join(rules)
-
-
-def split_calls(reply: str) -> tuple[str, list[tuple[str, str]]]:
-    """Read what `call_grammar` allows: the text, and each call's name and arguments."""
-    text, _, written = reply.partition("<tool_call>")
-    if not written.endswith("]</tool_call>"):
-        return reply, []
-    calls = json.loads(written.removesuffix("</tool_call>"))
-    return text, [(call["name"], to_json(call["arguments"])) for call in calls]
