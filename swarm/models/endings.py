@@ -66,8 +66,8 @@ LOST_CALL = Fault(
 )
 WRITTEN_CALL = Fault(
     "had a tool call in its text",
-    "[Your reply had a tool call in its text. It was not run, and there is no result yet. If the user needs "
-    "it, make the tool call now and write nothing after it.]",
+    "[Your tool call did not run, because your reply went on after it or broke off. Call the tool again, and "
+    "stop there to wait for its result. If it was only an example, leave it out.]",
 )
 QUOTED_CALL = Fault(
     "quoted a tool call",

@@ -65,14 +65,14 @@ class Sieve:
         if request.tool_choice == "none":
             return UNWANTED_CALL
         calls = read_calls(well_formed(self.call_text), self._schemas)
-        if not calls:
-            return WRITTEN_CALL
-        is_set_off = prose.rpartition("\n")[2].lstrip().startswith(">")
-        for name, arguments, _ in calls:
+        # Even an unclear call is checked, or the model would be told to make what it only quoted.
+        named = calls or [Written(name, {}) for name in self._schemas if name in self.call_text]
+        is_set_off = prose.endswith("`") or prose.rpartition("\n")[2].lstrip().startswith(">")
+        for name, arguments, _ in named:
             runs = name != FINAL_ANSWER
             if runs and (is_set_off or may_be_quoted(name, arguments, request.instructions, request.history)):
                 return QUOTED_CALL
-        return calls
+        return calls or WRITTEN_CALL
 
     def _before_any_call(self, piece: str) -> str:
         self._held.append(piece)

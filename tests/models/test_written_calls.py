@@ -103,7 +103,7 @@ def test_any_other_is_neither_made_nor_shown_and_the_model_is_asked_again(writte
     [message] = response.messages
     assert message["content"].endswith("I cannot tell.") and not ran
     assert not any(word in message["content"] for word in ("get_weather", "unny", "<"))
-    assert server.requests[1]["messages"][-1]["content"].startswith("[Your reply")
+    assert server.requests[1]["messages"][-1]["content"].startswith("[Your ")
     assert_stream_agrees(mode, response)
 
 
@@ -131,6 +131,12 @@ def test_a_quoted_call_without_arguments_never_runs(serve, mode):
     written = '{"arguments": {}, "name": "transfer_to_b"}'
     serve("openai", says('{"name":"transfer_to_b","arguments":{}}'), "No.")
     assert mode.using().run(Agent(name="A", handoffs=[Agent(name="B")]), f"Say {written}").agent.name == "A"
+
+
+def test_a_model_that_explains_a_quoted_call_is_not_told_to_make_it(serve, mode, ran):
+    server = serve("openai", says(f"{CALL} asks for the weather."), "It asks for the weather.")
+    mode.using().run(weather_agent(ran), f"What is {CALL}?")
+    assert "without copying it" in server.requests[1]["messages"][-1]["content"] and not ran
 
 
 def test_naming_a_tool_is_not_writing_a_call(serve, mode, ran):
