@@ -111,7 +111,9 @@ class Run:
             if message["role"] == "tool":
                 texts.append(content_text(message.get("content")))
             elif calls := message.get("tool_calls"):
-                texts += [call["function"]["arguments"] for call in calls]
+                texts += [
+                    str(call["function"].get("arguments")) for call in calls
+                ]  # A caller's may be anything.
         if texts:
             self.masker.text("\n".join(texts))
 
