@@ -41,6 +41,8 @@ class Agent(BaseModel):
     parallel_tool_calls: bool = True
     description: str | None = None
     handoffs: list[Agent] = Field(default_factory=list)
+    routes_only: bool = False
+    then: Agent | None = None
     provider: Any = Field(default=None, exclude=True)  # It may hold a key.
     model_settings: Mapping[str, Any] | Callable[..., Any] | None = None
     fallback: list[str | dict[str, Any]] = Field(default_factory=list)
@@ -119,6 +121,10 @@ class Agent(BaseModel):
     @field_serializer("handoffs")
     def _handoff_names(self, handoffs: list[Agent]) -> list[str]:
         return [target.name for target in handoffs]
+
+    @field_serializer("then")
+    def _next_name(self, then: Agent | None) -> str | None:
+        return then.name if then else None
 
     @field_serializer(
         "functions", "instructions", "model_settings", "history", "output_type", when_used="json"

@@ -40,7 +40,11 @@ def reachable(roots: Iterable[Agent]) -> list[Agent]:
     for agent in queue:
         tools = [tool for tool in agent.functions if id(tool) not in searched]
         searched.update(map(id, tools))
-        for target in (*agent.handoffs, *(each for tool in tools for each in referred_agents(tool))):
+        for target in (
+            *agent.handoffs,
+            agent.then,
+            *(each for tool in tools for each in referred_agents(tool)),
+        ):
             if id(target) not in found and isinstance(target, Agent):
                 found[id(target)] = target
                 queue.append(target)

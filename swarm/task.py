@@ -5,6 +5,7 @@ from functools import lru_cache
 from typing import Any
 
 from .agent import Agent
+from .base.messages import answer_text
 from .base.text import Json
 from .core import Swarm
 from .errors import OutputError, UsageError
@@ -28,7 +29,9 @@ def run_task(agent: Agent, task: str | list[Any], client: Any, options: Json) ->
     response: Response = swarm.run(agent, messages, **options)
     typed = is_typed(options.get("output_type") or response.agent.output_type)
     if response.stop_reason == "answer":
-        return response.output if typed else response.messages[-1]["content"] or ""
+        text = answer_text(response.messages)
+        is_null = typed and text == "null"  # None is a valid output of an optional type.
+        return text if response.output is None and not is_null else response.output
     if response.pending and all(call.needs == "result" for call in response.pending):
         return response.pending
     last = response.record.steps[-1] if response.record.steps else None

@@ -13,6 +13,7 @@ from pydantic import Field, model_validator
 
 from .agent import Agent as Agent
 from .base.containers import private_copy
+from .base.messages import said, text_of
 from .errors import UsageError
 from .schemas.base_schemas import Schema, UsageInfo
 from .schemas.steps import ManySteps
@@ -106,6 +107,11 @@ class Response(Schema):
     conversation_id: str | None = None
     state: Any = Field(default=None, repr=False, exclude=True)
     """What `resume` goes on from. Opaque."""
+
+    @property
+    def text(self) -> str:
+        """All that agents said to the user in these messages."""
+        return "\n\n".join(map(text_of, said(self.messages)))
 
     @model_validator(mode="before")
     @classmethod

@@ -23,6 +23,10 @@ BASICS = {
     "hello": (["Hello there."], "Hello there.\n"),
     "tools": ([call("days_between", start="2024-02-01", end="2024-03-01"), last_message], "29\n"),
     "handoff": ([call("transfer_to_french"), "Bien."], "French: Bien.\n"),
+    "two_requests": (
+        [[call("transfer_to_orders"), call("transfer_to_billing")], "In Oslo.", "Refunded."],
+        "In Oslo.\n\nRefunded.\nThe next message goes to Triage.\n",
+    ),
     "context": ([call("add_item", item="milk"), "Done."], "['bread', 'milk']\n"),
     "conversation": (
         ["Noted.", lambda request: request["messages"][1]["content"]],

@@ -78,11 +78,12 @@ def test_a_tool_beside_a_handoff_runs_before_the_switch(mode, server, order):
 
 def test_the_last_handoff_wins_and_the_other_is_told(mode, server):
     sales, refunds = Agent(name="Sales"), Agent(name="Refunds")
-    server.script([call("transfer_to_sales"), call("transfer_to_refunds")], "Done")
-    response = mode.run(Agent(handoffs=[sales, refunds]))
+    server.script([call("to_sales"), call("to_refunds")], "Done")
+    response = mode.run(
+        Agent(functions=[tool("to_sales")(lambda: sales), tool("to_refunds")(lambda: refunds)])
+    )
     assert response.agent is refunds
     assert "Sales was not taken" in results(response)[0]
-    assert "not taken" in server.requests[1]["messages"][-2]["content"]
     assert [step.handoff for step in taken_handoffs(response.record.steps)] == ["Refunds"]
 
 
@@ -131,7 +132,7 @@ def test_a_finite_max_turns_replaces_the_guard(mode, server):
 
 def test_failing_calls_are_bounded_but_polling_is_not(mode, server):
     server.script(*[call("ping")] * 15, "Done")
-    assert mode.run(Agent(functions=[ping])).stop_reason == "answer"
+    assert mode.run(Agent(functions=[tool(repeatable=True)(ping)])).stop_reason == "answer"
     server.default = call("ping", '{"cut')
     with pytest.raises(LoopError, match="Agent calls ping"):
         mode.run(Agent(functions=[ping]))
@@ -140,7 +141,9 @@ def test_failing_calls_are_bounded_but_polling_is_not(mode, server):
 def test_a_run_ends_at_500_model_calls():
     model = ScriptedClient(*[call("ping")] * 501)
     with pytest.raises(LoopError, match="500 model calls"):
-        Swarm(model).run(Agent(functions=[ping], history=lambda messages: messages[-2:]), user())
+        Swarm(model).run(
+            Agent(functions=[tool(repeatable=True)(ping)], history=lambda messages: messages[-2:]), user()
+        )
     assert len(model.requests) == 500
 
 
@@ -260,3 +263,11 @@ def test_debug_prints_each_step_with_escapes_defused(mode, server, capsys):
     printed = capsys.readouterr().out
     assert "ping({}) -> pong" in printed
     assert "\\x1b[2Jdone" in printed
+
+
+def test_a_mute_model_is_paid_for_and_its_fallback_answers(mode, server):
+    mute = {"content": "", "reasoning_content": "Hm.", "usage": {"total_tokens": 5}}
+    server.script(mute, mute, mute, "Hello.")
+    response = mode.run(Agent(fallback="other"))
+    failed = response.record.steps[0]
+    assert (response.text, failed.error, failed.usage.total_tokens) == ("Hello.", "NoAnswerError", 15)

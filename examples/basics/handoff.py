@@ -14,4 +14,4 @@ english = Agent(name="English", instructions="Transfer French speakers.", functi
 
 if __name__ == "__main__":
     response = Swarm().run(english, [{"role": "user", "content": "Bonjour, comment allez-vous ?"}])
-    print(f"{response.agent.name}: {response.messages[-1]['content']}")
+    print(f"{response.agent.name}: {response.text}")

@@ -1,6 +1,6 @@
 """Messages: their shape, and the caller's own, checked for what the loop relies on."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, Literal, Required, TypedDict, get_args
 
 from pydantic import BaseModel
@@ -57,6 +57,23 @@ class Message(TypedDict, total=False):
 
 def is_from_user(message: Mapping[str, Any]) -> bool:
     return bool(message["role"] == "user" and not message.get("correction"))
+
+
+def said(messages: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
+    """The messages in which agents spoke to the user. An answer that was sent back for correction is none."""
+    for position, message in enumerate(messages, 1):
+        corrected = position < len(messages) and messages[position].get("correction")
+        if message["role"] == "assistant" and text_of(message) and not corrected:
+            yield message
+
+
+def text_of(message: Mapping[str, Any]) -> str:
+    return content_text(message.get("content") or message.get("refusal"))
+
+
+def answer_text(messages: Sequence[Mapping[str, Any]]) -> str:
+    """Without remarks on the way. There are several answers if several agents each had their turn."""
+    return "\n\n".join(text_of(message) for message in said(messages) if not message.get("tool_calls"))
 
 
 def transcript(messages: Iterable[Mapping[str, Any]]) -> str:

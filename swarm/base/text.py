@@ -11,7 +11,8 @@ Json = dict[str, Any]
 
 _LEGAL_NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _ILLEGAL = re.compile(r"[^A-Za-z0-9_-]+")
-_HANDOFF = re.compile(r'\{"assistant": ?"(?:[^"\\]|\\.)*"\}')
+_HANDOFF = re.compile(r'\{"assistant": ?"(?:[^"\\]|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+"\}')
+_LOST = " was not taken: a later one won."
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 
@@ -58,6 +59,29 @@ def handoff_text(agent_name: str) -> str:
 
 def is_handoff_text(text: str) -> bool:
     return _HANDOFF.fullmatch(text) is not None
+
+
+def handoff_target(text: str) -> str | None:
+    """The agent that such a result names."""
+    if not is_handoff_text(text):
+        return None
+    return json.loads(text, strict=False)["assistant"] if "\\" in text else text.split('"')[3]
+
+
+def lost_handoff_text(agent_name: str) -> str:
+    return f"The handoff to {agent_name}{_LOST}"
+
+
+def is_lost_handoff(text: str) -> bool:
+    return text.startswith("The handoff to ") and text.endswith(_LOST)
+
+
+def canonical_json(text: str) -> str:
+    """Equal for JSON texts that differ only in spacing or in the order of keys."""
+    try:
+        return json.dumps(parse_json(text), sort_keys=True)
+    except (ValueError, TypeError):
+        return text
 
 
 def legal_name(name: str) -> str:

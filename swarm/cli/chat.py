@@ -63,7 +63,8 @@ def run(
     ] = None,
 ) -> None:
     """Answer one message. Into a pipe, only the answer is written."""
-    from ..base.text import content_text, printable
+    from ..base.messages import answer_text
+    from ..base.text import printable
     from ..repl.keyboard import at_terminal, is_open
 
     if record and not record.parent.is_dir():
@@ -89,7 +90,7 @@ def run(
             if record and session.turns and session.turns[-1].responses:
                 session.turns[-1].save(record)
     if piped and response.stop_reason in ("answer", "length"):
-        print(printable(content_text(response.messages[-1]["content"])))
+        print(printable(answer_text(response.messages)))
     if response.stop_reason != "answer":
         raise SwarmError(_unfinished(response))
 

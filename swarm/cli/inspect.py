@@ -53,7 +53,7 @@ class Link(NamedTuple):
     """A tool, and an agent that it leads to, if any."""
 
     tool: str
-    kind: Literal["tool", "handoff", "delegate", "code"]
+    kind: Literal["tool", "handoff", "delegate", "code", "then"]
     target: "Agent | None" = None
 
 
@@ -79,6 +79,8 @@ def _links(agent: "Agent") -> Iterator[Link]:
         else:
             note = " (needs approval)" if tool.approval else " (schema only)" if tool.schema_only else ""
             yield Link(name + note, "tool")
+    if agent.then:
+        yield Link("then", "then", agent.then)
     if agent.mcp_connections:
         yield Link("tools from MCP", "tool")
 
@@ -96,7 +98,9 @@ def _print_tree(root: "Agent") -> None:
             if target is None:
                 branch.add(styled(tool))
                 continue
-            how = {"handoff": "", "delegate": f"  delegate, by {tool}", "code": f"  by {tool}"}[kind]
+            how = {"handoff": "", "delegate": f"  delegate, by {tool}", "code": f"  by {tool}"}.get(
+                kind, "  once it has answered"
+            )
             again = " ↩" if id(target) in placed else ""
             twig = branch.add(
                 styled("⇄ " if kind == "delegate" else "→ ", named(target.name), (again + how, "dim"))
@@ -117,7 +121,7 @@ def _print_mermaid(root: "Agent") -> None:
         for tool, kind, target in _links(agent):
             if target is not None:
                 label = f'|"{_label(tool)}"|'
-                arrow = {"handoff": "-->", "delegate": f"<-->{label}", "code": f"-.->{label}"}[kind]
+                arrow = {"handoff": "-->", "delegate": f"<-->{label}"}.get(kind, f"-.->{label}")
                 lines.append(f"{nodes[id(agent)]} {arrow} {nodes[id(target)]}")
     print("flowchart LR", *lines, sep="\n    ")
 

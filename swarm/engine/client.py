@@ -44,6 +44,7 @@ class Client:
     on_step: Callable[[Step], Any] | None = None
     on_end: Callable[[Response, BaseException | None], Any] | None = None
     on_tool_error = "report"
+    show_handoffs = False
     _mcp_servers: McpServers | None = None
 
     def __init__(
@@ -59,6 +60,7 @@ class Client:
         on_step: Callable[[Step], Any] | None = None,
         on_end: Callable[[Response, BaseException | None], Any] | None = None,
         on_tool_error: Literal["report", "raise"] = "report",
+        show_handoffs: bool = False,
     ) -> None:
         """
         Args:
@@ -70,6 +72,7 @@ class Client:
             on_step: Sees each step as it ends.
             on_end: Sees each run's response as it ends, and its error if it failed.
             on_tool_error: Whether a tool's exception is reported to the model or raised.
+            show_handoffs: Send every agent the whole history, other agents' handoffs included, as Swarm did.
         """
         if on_tool_error not in ("report", "raise"):
             raise UsageError(f'on_tool_error must be "report" or "raise", not {on_tool_error!r}.')
@@ -78,6 +81,7 @@ class Client:
         self._endpoints = Endpoints(client, provider, api_key, base_url, self._is_async)
         self.agents, self.middleware = list(agents), checked(middleware)
         self.on_step, self.on_end, self.on_tool_error = on_step, on_end, on_tool_error
+        self.show_handoffs = show_handoffs
         for agent in self.agents:
             check_agent(agent)
         if store is not None and not hasattr(store, "journal"):
@@ -113,7 +117,12 @@ class Client:
         if self.on_step or self.on_end or debug:
             outer.append(Observers(self.on_step, self.on_end, debug))
         inner = [*process_wide, *self._innermost(debug)]
-        return Run(Services(self._endpoints, self._mcp, self.on_tool_error == "raise", outer, inner), stream)
+        return Run(
+            Services(
+                self._endpoints, self._mcp, self.on_tool_error == "raise", self.show_handoffs, outer, inner
+            ),
+            stream,
+        )
 
     def _mcp(self) -> McpServers:
         with _making_mcp:
@@ -262,7 +271,7 @@ def _with_agents(state: State, directory: Directory) -> State:
     """Only the agents that are still active are looked up, so the others may be renamed or removed."""
     for dialogue in state.dialogues.values():
         if dialogue.is_root or dialogue.id in state.calls:
-            for holder in filter(None, (dialogue.holder, dialogue.next_holder)):
+            for holder in dialogue.holders:
                 if not holder.by_call:
                     holder.agent = directory.find(holder.name, holder.unregistered)
                     directory.check_origin(holder.agent, state.first_agent, holder.likeness)

@@ -31,6 +31,13 @@ class Decision(TypedDict, total=False):
     images: list[str]
 
 
+class Next(TypedDict):
+    """With an answer, who gets the next message."""
+
+    agent: str
+    unregistered: bool
+
+
 class Start(TypedDict):
     """A run begins."""
 
@@ -71,6 +78,7 @@ class Reply(TypedDict):
     tokens: int
     bad_output: NotRequired[int]
     correction: NotRequired[str]
+    then: NotRequired[Next]
 
 
 class Failure(TypedDict):
@@ -121,7 +129,10 @@ class Answer(TypedDict):
     agent: NotRequired[str]
     unregistered: NotRequired[bool]
     likeness: NotRequired[str]
+    queued: NotRequired[bool]
+    """The handoff is a declared one, which neither wins nor loses: its agent gets a turn."""
     final: NotRequired[str]
+    then: NotRequired[Next]
     writes: NotRequired[list[Write]]
     changes: NotRequired[list[Any]]
     """Version 1's writes: `[path, value]`, or `[path]` for a removal."""

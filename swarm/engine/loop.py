@@ -6,12 +6,12 @@ wherever a dialogue stands, and pausing is only returning.
 
 from math import inf
 
+from ..agent import Agent
 from ..base.effects import Flow
 from ..base.text import clip
 from ..errors import LoopError, OutputError
 from ..middleware import Event
 from ..models.exchange import whole_message_chunks
-from ..tools.toolbox import Toolbox
 from ..types import StopReason
 from .model_turn import ask_model
 from .run import Run
@@ -27,31 +27,29 @@ def converse(run: Run, dialogue: Dialogue) -> Flow[None]:
     """Go on until the dialogue has a stop reason, or a call waits for a decision."""
     offered = None
     while dialogue.stop is None:
+        speaker = dialogue.agent
         if dialogue.calls:
             if offered is None:  # The reply came in an earlier run.
                 offered = yield from run.tools_of(dialogue)
-            yield from _take_tool_turn(run, dialogue, offered)
+            yield from answer_calls(run, dialogue, offered, converse)
             if dialogue.calls:
                 return
+            if dialogue.final is not None and run.streams(dialogue):
+                yield from whole_message_chunks(dialogue.final, speaker.name)
         elif limit := _limit_reached(run, dialogue):
             yield from run.commit({"kind": "stop", "thread": dialogue.id, "reason": limit})
         else:
             _guard(run, dialogue)
             offered = yield from ask_model(run, dialogue, (yield from run.tools_of(dialogue)))
+        if dialogue.agent is not speaker:
+            yield from _announce_handoff(run, dialogue, speaker)
 
 
-def _take_tool_turn(run: Run, dialogue: Dialogue, offered: Toolbox) -> Flow[None]:
-    speaker = dialogue.agent
-    yield from answer_calls(run, dialogue, offered, converse)
-    if dialogue.calls:
-        return
-    if dialogue.final is not None and run.streams(dialogue):
-        yield from whole_message_chunks(dialogue.final, speaker.name)
-    if dialogue.agent is not speaker:
-        if run.layers(speaker):
-            yield from run.seam(dialogue, speaker).tell(Event("handoff", target=dialogue.agent))
-        if run.streams(dialogue):
-            yield {"event": "handoff", "from": speaker.name, "to": dialogue.agent.name}
+def _announce_handoff(run: Run, dialogue: Dialogue, speaker: Agent) -> Flow[None]:
+    if run.layers(speaker):
+        yield from run.seam(dialogue, speaker).tell(Event("handoff", target=dialogue.agent))
+    if run.streams(dialogue):
+        yield {"event": "handoff", "from": speaker.name, "to": dialogue.agent.name}
 
 
 def _limit_reached(run: Run, dialogue: Dialogue) -> StopReason | None:

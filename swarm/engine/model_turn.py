@@ -8,6 +8,7 @@ from typing import Any, cast
 
 from ..base.effects import Flow, before_first_chunk
 from ..base.messages import Message
+from ..base.receiving import as_seen_by
 from ..base.retreat import Retreat
 from ..base.secrets import Masker
 from ..base.set_aside import described, notes_for, with_cuts
@@ -15,6 +16,7 @@ from ..base.text import Json, legal_name
 from ..errors import ArgumentError, UsageError
 from ..history import estimate_tokens
 from ..models import exchange
+from ..models.endings import NoAnswerError
 from ..models.merging import Reply
 from ..models.refusals import refusal_of
 from ..models.request import Request
@@ -35,10 +37,10 @@ def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
         attempt, came = yield from _ask_one_model(run, dialogue, request)
         if isinstance(came, Reply):
             yield from _commit_reply(run, dialogue, attempt, came)
-            return tools if came.tools is None else by_name(came.tools, dialogue.agent.name)
+            return tools if came.tools is None else by_name(came.tools, attempt.seam.agent.name)
         if outage and isinstance(came, UsageError):  # It lacks its key, say. The next may do.
             outage.add_note(f"The fallback {request.model!r} could not be asked: {came}")
-        elif exchange.is_outage(came, attempt.seam.sent) and not attempt.shown:
+        elif exchange.may_fall_back(came, attempt.seam.sent, attempt.shown):
             outage = came
         else:
             raise came
@@ -52,9 +54,10 @@ def _commit_reply(run: Run, dialogue: Dialogue, attempt: Attempt, reply: Reply) 
     if retreat.cuts is not retreat.noted:
         entry["message"]["set_aside"] = notes_for(dialogue.history, retreat.cuts, retreat.noted)
     became_text = _judge_output(run, dialogue, entry)
-    yield from run.commit(entry, step)
+    then = run.next_agent(dialogue, entry) if entry["stop"] == "answer" else None
+    yield from run.commit(entry, step, then=then)
     if run.streams(dialogue) and (became_text or not attempt.shown):
-        yield from _chunks_of(entry["message"], dialogue.agent.name)
+        yield from _chunks_of(entry["message"], entry["message"]["sender"])
 
 
 class Attempt:
@@ -68,7 +71,7 @@ class Attempt:
         self.shown = False
         """Whether the consumer has seen any of it. After that, nothing is tried again."""
         self._watch = Stopwatch()
-        self._usages: list[Json | None] = []
+        self.usages: list[Json | None] = []
 
     def ask(self) -> Flow[Reply]:
         self.run.know_keys(self.request.endpoint)
@@ -77,7 +80,11 @@ class Attempt:
         seam, request = self.seam, self.request
         seam.prepared = seam.sent = request
         # Directly where it can be, as each chunk of a stream passes through every flow above it.
-        asking = seam.ask(request, self._send) if seam.layers else exchange.ask(request, seam.agent.name)
+        asking = (
+            seam.ask(request, self._send)
+            if seam.layers
+            else exchange.ask(self._as_received(request), seam.agent.name)
+        )
         return before_first_chunk(asking, self._note_shown) if self.request.stream else asking
 
     def step(self, reply: Reply | None, error: str | None = None) -> Step:
@@ -105,14 +112,21 @@ class Attempt:
 
     def _usage(self, reply: Reply | None) -> Any:
         """All that was paid for: middleware may ask twice, or answer otherwise than the model did."""
-        usages = self._usages or [reply.usage if reply else None]
+        usages = self.usages or [reply.usage if reply else None]
         return reported_usage(usages[0]) if len(usages) == 1 else add_usage(list(map(reported_usage, usages)))
 
     def _send(self, request: Request) -> Flow[Reply]:
-        self.seam.sent = request
-        reply = yield from exchange.ask(request, self.seam.agent.name)
-        self._usages.append(reply.usage)
+        reply = yield from exchange.ask(self._as_received(request), self.seam.agent.name)
+        self.usages.append(reply.usage)
         return reply
+
+    def _as_received(self, request: Request) -> Request:
+        """Last of all, so that middleware and recordings have the history as it is."""
+        if not self.run.services.show_handoffs:
+            seen = as_seen_by(self.seam.agent.name, request.history)
+            request = request if seen is request.history else replace(request, history=seen)
+        self.seam.sent = request
+        return request
 
     def _note_shown(self) -> None:
         self.shown = True
@@ -126,6 +140,8 @@ def _ask_one_model(run: Run, dialogue: Dialogue, request: Request) -> Flow[tuple
         try:
             reply = yield from attempt.ask()
         except Exception as error:
+            if isinstance(error, NoAnswerError):
+                attempt.usages.append(error.usage)
             yield from run.commit({"kind": "failure"}, attempt.step(None, type(error).__name__))
             if attempt.shown or not (refusal := refusal_of(error)):
                 return attempt, error
@@ -199,6 +215,8 @@ def _tokens(run: Run, step: Step, sent: Request, reply: Reply) -> int:
 def _judge_output(run: Run, dialogue: Dialogue, entry: entries.Reply) -> bool:
     """Make a valid typed answer the last message, or have it corrected. True if a call became text."""
     output = run.output_of(dialogue)
+    if dialogue.is_root:
+        run.output = None  # That of an agent who had its turn before.
     if output is None or run.leaves_unjudged(dialogue):
         return False
     message = entry["message"]

@@ -23,7 +23,7 @@ def response_of(run: Run, *, failed: bool = False, shown: list[Any] | None = Non
         stop = "pending"
     elif failed:  # Closed off, so that the history can be sent again.
         messages += [call.message(call.closing()["text"]) for call in root.open_calls()]
-        agent, stop = (root.next_holder and root.next_holder.agent) or agent, None
+        agent, stop = (root.receivers[0].agent if root.receivers else None) or agent, None
     usage = total_usage(run.steps)
     return Response(
         messages=messages,
@@ -87,6 +87,8 @@ def _typed_output(run: Run) -> Any:
     root = run.state.root
     if run.output is not None or root.stop != "answer" or run.leaves_unjudged(root):
         return run.output
+    if root.history[-1].get("sender") != root.holder.name and "output_type" not in run.state.options:
+        return None  # The type of the agent who gets the next message says nothing of this answer.
     type_is_lost = "output_type" in run.state.options and run.given.output_type is None
     if not type_is_lost and (output := run.output_of(root)):
         with suppress(ArgumentError):

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
-from ..agent import Agent, as_list
+from ..agent import Agent, as_list, check_agent
 from ..base.effects import Do, Flow
 from ..base.secrets import Masker
 from ..base.text import Json, content_text
@@ -21,9 +21,10 @@ from ..middleware import Event, Middleware, checked
 from ..models.endpoints import Endpoint, Endpoints
 from ..schemas.steps import Step
 from ..tools.output import FINAL_ANSWER, Output, is_typed
+from ..tools.routing import Routing
 from ..tools.toolbox import Toolbox, by_name, handoff_tools
 from .context import Context, Tokens
-from .entries import Entry, Journal
+from .entries import Answer, Entry, Journal, Reply
 from .seam import Seam
 from .state import Dialogue, State
 
@@ -38,6 +39,7 @@ class Services:
     endpoints: Endpoints
     mcp: Callable[[], McpServers]
     raise_tool_errors: bool
+    show_handoffs: bool
     outer: Sequence[Middleware]
     inner: Sequence[Middleware]
     """An agent's own middleware goes between the two."""
@@ -147,8 +149,10 @@ class Run:
         """With `execute_tools=False`, the caller gets the reply as it came."""
         return dialogue.is_root and not self.state.options.get("execute_tools", True)
 
-    def commit(self, entry: Entry, step: Step | None = None, agent: Agent | None = None) -> Flow[None]:
-        """Nothing takes effect before it is written. `agent` is the one that the entry names."""
+    def commit(
+        self, entry: Entry, step: Step | None = None, agent: Agent | None = None, then: Agent | None = None
+    ) -> Flow[None]:
+        """Nothing takes effect before it is written. The agents are those that the entry names."""
         if self.journal:
             yield Do(partial(self.journal.append, entry, step), uninterrupted=True, for_store=True)
         if step is None:
@@ -156,7 +160,7 @@ class Run:
             return
         dialogue = self.state.dialogues[step.parent_id]
         speaker = dialogue.agent  # The entry may hand the dialogue on.
-        self.state.apply(entry, agent)
+        self.state.apply(entry, agent, then)
         self.steps.append(step)
         if self.layers(speaker):
             message = cast("Json | None", entry.get("message"))
@@ -166,16 +170,38 @@ class Run:
         """The middleware that an agent's turns go through, the outermost first."""
         services = self.services
         if not (
-            agent.middleware or agent.history or self.given.middleware or services.outer or services.inner
+            agent.middleware
+            or agent.routes_only
+            or agent.history
+            or self.given.middleware
+            or services.outer
+            or services.inner
         ):
             return ()
-        layers = [*self.given.middleware, *services.outer, *checked(agent.middleware), *services.inner]
+        layers = [
+            *self.given.middleware,
+            *services.outer,
+            *checked(agent.middleware),
+            *[Routing()] * agent.routes_only,
+            *services.inner,
+        ]
         # The filter is outermost, so that other middleware gets what the agent sees.
         return [Filtering(agent.history), *layers] if callable(agent.history) else layers
 
     def seam(self, dialogue: Dialogue, agent: Agent | None = None) -> Seam:
         agent = agent or dialogue.agent
         return Seam(self, dialogue, agent, self.layers(agent))
+
+    def next_agent(self, dialogue: Dialogue, entry: Reply | Answer) -> Agent | None:
+        """Note in an entry that answers the user who gets the next message."""
+        then = dialogue.agent.then
+        if then is None or not dialogue.is_root:
+            return None
+        entry["then"] = {
+            "agent": then.name,
+            "unregistered": bool(self.directory and self.directory.has_namesake(then)),
+        }
+        return then
 
     def know_keys(self, endpoint: Endpoint) -> None:
         if endpoint not in self._keyed:
@@ -191,10 +217,14 @@ class Run:
     def output_of(self, dialogue: Dialogue) -> Output | None:
         asked = self.given.output_type if dialogue.is_root else None
         output_type = dialogue.agent.output_type if asked is None else asked
-        return Output(output_type) if is_typed(output_type) else None
+        return Output(output_type) if is_typed(output_type) and not dialogue.agent.routes_only else None
 
     def tools_of(self, dialogue: Dialogue) -> Flow[Toolbox]:
         agent = dialogue.agent
+        if agent.then is not None:  # Before the model is paid, and its tools have run.
+            check_agent(agent.then)
+            if self.directory and dialogue.is_root:
+                self.directory.check_handoff(agent.then)
         tools = self._functions_of(agent)
         if agent.handoffs:
             tools |= {tool.name: tool for tool in handoff_tools(agent, tools)}

@@ -17,7 +17,7 @@ from ..tools.results import text_and_images
 from . import entries
 from .approvals import check_approvals
 from .run import Run
-from .state import State
+from .state import DENIED, State
 from .tool_turn import abandon_calls
 
 Decisions = dict[str, entries.Decision]
@@ -50,7 +50,7 @@ def read_decisions(
     named: list[tuple[Any, entries.Decision]] = [(key, {}) for key in _ids(approve)]
     reasons = deny if isinstance(deny, Mapping) else dict.fromkeys(_ids(deny), "")
     for key, why in reasons.items():
-        text = well_formed(f"The call was denied and did not run. {why or ''}").strip()
+        text = well_formed(f"{DENIED} {why or ''}").strip()
         named.append((key, {"text": text, "error": "denied"}))
     for key, value in (results or {}).items():
         text, images = text_and_images(value)

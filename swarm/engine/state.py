@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from ..agent import Agent
 from ..base.messages import Message
-from ..base.text import Json, clip, is_handoff_text
+from ..base.text import Json, canonical_json, clip, is_handoff_text, lost_handoff_text
 from ..base.writes import Write
 from ..errors import StoreError
 from ..types import Need, StopReason
@@ -22,6 +22,8 @@ UNKNOWN = (
     "Check before repeating it."
 )
 NOT_RUN = "Error: not run. The run was interrupted before this call."
+DENIED = "The call was denied and did not run."
+REPEATED = "Error: not run. This very call has given the same result three times. Go on without it."
 
 
 @dataclass(slots=True)
@@ -62,6 +64,11 @@ class OpenCall:
     def approved(self) -> bool:
         return self.decision is not None and "text" not in self.decision
 
+    @property
+    def identity(self) -> tuple[str, str]:
+        """Equal for calls that ask for the same thing."""
+        return self.name, canonical_json(self.arguments)
+
     def message(self, text: str) -> Message:
         return {"role": "tool", "tool_call_id": self.tool_call_id, "tool_name": self.name, "content": text}
 
@@ -84,15 +91,24 @@ class Dialogue:
     turns: int = 0
     calls: list[OpenCall] = field(default_factory=list)
     unanswered: int = 0
-    next_holder: Holder | None = None
-    handoff_call: OpenCall | None = None
+    receivers: list[Holder] = field(default_factory=list)
+    """Those that the open reply hands to, in the order of its calls."""
+    returned: tuple[OpenCall, Holder] | None = None
+    """The one of them that a function returned."""
+    queue: list[Holder] = field(default_factory=list)
+    """Who gets a turn when this agent has answered."""
+    then: Holder | None = None
     final: str | None = None
     stop: StopReason | None = None
     called: set[str] = field(default_factory=set)
     """The tools that this agent has called since it got the turn."""
     bad_outputs: int = 0
     trail: list[tuple[str, ...]] = field(default_factory=list)
-    """The latest unbroken series of turns that only handed off or failed."""
+    """The latest unbroken series of turns that handed off or failed, and did nothing new."""
+    results: set[tuple[str, str, str]] = field(default_factory=set)
+    streaks: dict[tuple[str, str], tuple[str, int]] = field(default_factory=dict)
+    """For each call since anything new last came: its result, and how many times running it gave that."""
+    progressed: bool = False
 
     @property
     def agent(self) -> Agent:
@@ -102,6 +118,14 @@ class Dialogue:
     @property
     def is_root(self) -> bool:
         return self.id is None
+
+    @property
+    def holders(self) -> list[Holder]:
+        """All that have it, or are going to."""
+        return [self.holder, *self.receivers, *self.queue, *([self.then] if self.then else [])]
+
+    def streak(self, call: OpenCall) -> int:
+        return self.streaks.get(call.identity, ("", 0))[1] if self.streaks else 0
 
     def open_calls(self) -> list[OpenCall]:
         return [call for call in self.calls if not call.answer]
@@ -119,6 +143,7 @@ class State:
         self.root = Dialogue(Holder("", None), [])
         self.dialogues: dict[str | None, Dialogue] = {}
         self.calls: dict[str, tuple[Dialogue, OpenCall]] = {}
+        self.answered: list[OpenCall] = []
         self.decided: set[str] = set()
         self.writes: list[Write] = []
         self.options: entries.Options = {}
@@ -130,17 +155,17 @@ class State:
         for entry in stored:
             self.apply(entry)
 
-    def apply(self, entry: entries.Entry, agent: Agent | None = None) -> None:
-        """`agent` is the one that the entry names, unless the entry is being read back."""
+    def apply(self, entry: entries.Entry, agent: Agent | None = None, then: Agent | None = None) -> None:
+        """The agents are those that the entry names, unless it is being read back."""
         match entry["kind"]:
             case "start":
                 self._start(entry, agent)
             case "reply":
-                self._reply(entry)
+                self._reply(entry, then)
             case "claim":
                 self.calls[entry["call"]][1].claimed = True
             case "result":
-                self._answer(entry, agent)
+                self._answer(entry, agent, then)
             case "hold":
                 for key, needs in entry["calls"].items():
                     call = self.calls[key][1]
@@ -188,7 +213,7 @@ class State:
             self.writes[number] = {**self.writes[number], "over": digest}
         self.writes += entry.get("writes", ())
 
-    def _reply(self, entry: entries.Reply) -> None:
+    def _reply(self, entry: entries.Reply, then: Agent | None) -> None:
         dialogue, message = self.dialogues[entry["thread"]], entry["message"]
         dialogue.history.append(message)
         dialogue.turns += 1
@@ -203,9 +228,11 @@ class State:
             dialogue.calls.append(call)
             dialogue.called.add(call.name)
             self.calls[key] = dialogue, call
-        dialogue.unanswered = len(dialogue.calls)
+        dialogue.unanswered, dialogue.final = len(dialogue.calls), None
+        if dialogue.stop == "answer":
+            _pass_on(dialogue, _next(entry, then))
 
-    def _answer(self, entry: entries.Answer, agent: Agent | None) -> None:
+    def _answer(self, entry: entries.Answer, agent: Agent | None, then: Agent | None) -> None:
         dialogue, call = self.calls.pop(entry["call"])
         call.answer, call.failed = entry["message"], entry.get("failed", False)
         dialogue.history.append(entry["message"])
@@ -216,8 +243,15 @@ class State:
             self.writes.append({"path": path, "value": value[0]} if value else {"path": path})
             if path[0] not in self.context_keys:
                 self.writes[-1]["over"] = None
+        self.answered.append(call)
+        dialogue.then = _next(entry, then) or dialogue.then
+        hands_on = entry.get("agent", dialogue.holder.name) != dialogue.holder.name
+        if not (
+            hands_on and is_handoff_text(call.answer["content"])
+        ):  # Mere handoffs are the trail's concern.
+            _count(dialogue, call, call.answer["content"])
         if "agent" in entry:
-            _hand_off(dialogue, call, _holder(entry, agent))
+            _hand_off(dialogue, call, _holder(entry, agent), "queued" in entry)
         if not dialogue.unanswered:
             _settle(dialogue)
 
@@ -226,31 +260,80 @@ def _holder(entry: entries.Start | entries.Answer, agent: Agent | None) -> Holde
     return Holder(entry["agent"], agent, "unregistered" in entry, entry.get("likeness"))
 
 
-def _hand_off(dialogue: Dialogue, call: OpenCall, target: Holder) -> None:
-    """The last handoff wins, and the one before is told that it lost."""
-    loser, lost = dialogue.handoff_call, dialogue.next_holder
-    if loser and loser.answer and lost and lost.name != target.name:
-        said, history = loser.answer["content"], dialogue.history
-        note = f"The handoff to {lost.name} was not taken: a later one won."
-        position = next(at for at in reversed(range(len(history))) if history[at] is loser.answer)
-        history[position] = {**loser.answer, "content": note if is_handoff_text(said) else f"{said}\n{note}"}
-    dialogue.next_holder, dialogue.handoff_call = target, call
+def _next(entry: entries.Reply | entries.Answer, agent: Agent | None) -> Holder | None:
+    return Holder(then["agent"], agent, then["unregistered"]) if (then := entry.get("then")) else None
+
+
+def _count(dialogue: Dialogue, call: OpenCall, result: str) -> None:
+    if result == REPEATED:
+        return
+    key = call.identity
+    if (*key, result) not in dialogue.results:  # After something new, an old call may do something new too.
+        dialogue.results.add((*key, result))
+        dialogue.streaks.clear()
+        dialogue.progressed |= not call.failed
+    last, count = dialogue.streaks.get(key, (result, 0))
+    dialogue.streaks[key] = result, count + 1 if last == result else 1
+
+
+def _hand_off(dialogue: Dialogue, call: OpenCall, target: Holder, queued: bool) -> None:
+    """Of the agents that functions return the last wins, and the call before is told that it lost."""
+    if not queued:
+        if dialogue.returned:
+            loser, lost = dialogue.returned
+            dialogue.receivers = [each for each in dialogue.receivers if each is not lost]
+            if lost.name != target.name:
+                _tell_lost(dialogue.history, loser, lost.name)
+        dialogue.returned = call, target
+    dialogue.receivers.append(target)
+
+
+def _tell_lost(history: list[Message], call: OpenCall, name: str) -> None:
+    assert call.answer
+    said, note = call.answer["content"], lost_handoff_text(name)
+    position = next(at for at in reversed(range(len(history))) if history[at] is call.answer)
+    call.answer = history[position] = {
+        **call.answer,
+        "content": note if is_handoff_text(said) else f"{said}\n{note}",
+    }
 
 
 def _settle(dialogue: Dialogue) -> None:
     """Every call has its answer, so the agent may change."""
-    speaker, receiver = dialogue.holder.name, dialogue.next_holder
-    if receiver or all(call.failed for call in dialogue.calls):
+    speaker, receivers = dialogue.holder.name, dialogue.receivers
+    went_round = bool(receivers) or all(call.failed for call in dialogue.calls)
+    if went_round and not dialogue.progressed:
         dialogue.trail.append((speaker, *dict.fromkeys(call.name for call in dialogue.calls)))
     else:
         dialogue.trail.clear()
+    then = dialogue.then
+    dialogue.calls, dialogue.receivers, dialogue.returned, dialogue.then = [], [], None, None
+    dialogue.progressed = False
+    if receivers:
+        in_line: dict[str, Holder] = {}
+        for each in (*receivers, *dialogue.queue):  # An agent gets one turn, however often it is named.
+            in_line.setdefault(each.name, each)
+        first, *dialogue.queue = in_line.values()
+        _give_turn(dialogue, first)
     if dialogue.final is not None:
         dialogue.history.append(
             {"role": "assistant", "content": dialogue.final, "tool_calls": None, "sender": speaker}
         )
         dialogue.stop = "answer"
-    if receiver:
-        dialogue.holder = receiver
-        if receiver.name != speaker:
-            dialogue.called = set()
-    dialogue.calls, dialogue.next_holder, dialogue.handoff_call = [], None, None
+        if not receivers:
+            _pass_on(dialogue, then)
+
+
+def _pass_on(dialogue: Dialogue, then: Holder | None) -> None:
+    """An agent has answered."""
+    if dialogue.queue:
+        dialogue.stop = None
+        _give_turn(dialogue, dialogue.queue.pop(0))
+    elif then:
+        _give_turn(dialogue, then)
+
+
+def _give_turn(dialogue: Dialogue, holder: Holder) -> None:
+    if holder.name != dialogue.holder.name:
+        dialogue.called = set()
+    dialogue.holder = holder

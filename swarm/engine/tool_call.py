@@ -10,7 +10,8 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from ..base.effects import END, Do, Flow, Pull
-from ..base.text import Json, clip, content_text, handoff_text, well_formed
+from ..base.messages import answer_text
+from ..base.text import Json, clip, handoff_text, well_formed
 from ..errors import ArgumentError, ToolError, logger
 from ..middleware import ToolCall
 from ..schemas.steps import Stopwatch
@@ -55,6 +56,8 @@ class Outcome:
     images: list[str] = field(default_factory=list)
     result: Result | None = None
     timing: Json | None = None
+    declared: bool = False
+    """It comes of a declared handoff."""
     reason: str | None = None
     saw_context: bool = True
     raised: Exception | None = None
@@ -115,7 +118,8 @@ def execute(
         raises = raises or error is seam.ending or isinstance(error, MiddlewareError)
         outcome = failure(call.name, error, tool, raises)
     outcome.timing, outcome.saw_context = watch.read(), tool.takes_context
-    outcome.reason = planned.arguments.get("reason") if tool.handoff else None
+    if tool.handoff:
+        outcome.declared, outcome.reason = True, planned.arguments.get("reason")
     return outcome
 
 
@@ -152,7 +156,7 @@ def _delegate(run: Run, outer: Dialogue, call: OpenCall, asked: ToolCall, conver
         raise Paused
     if inner.stop != "answer":
         raise Unanswered(f"{inner.holder.name} stopped without an answer ({inner.stop}).", inner.stop)
-    return Result(value=content_text(inner.history[-1]["content"]))
+    return Result(value=answer_text(inner.history))
 
 
 def outcome_of(result: Result) -> Outcome:

@@ -42,6 +42,9 @@ def commit_outcome(run: Run, dialogue: Dialogue, call: OpenCall, outcome: Outcom
     target = _target(run, entry, outcome)
     if result and result.final and not entry.get("failed"):
         _make_final(run, dialogue, entry, outcome)
+    if target and outcome.declared:
+        entry["queued"] = True
+    then = run.next_agent(dialogue, entry) if "final" in entry else None
     mask = run.masker.text
     step = Step(
         step_id=call.id,
@@ -54,11 +57,12 @@ def commit_outcome(run: Run, dialogue: Dialogue, call: OpenCall, outcome: Outcom
         result=mask(outcome.text),
         error=outcome.error,
         handoff=entry.get("agent"),
+        queued=entry.get("queued"),
         reason=outcome.reason and mask(outcome.reason),
         context_change=shown,
         **(outcome.timing or Stopwatch().read()),
     )
-    yield from run.commit(entry, step, target)
+    yield from run.commit(entry, step, target, then)
 
 
 def _target(run: Run, entry: entries.Answer, outcome: Outcome) -> Agent | None:

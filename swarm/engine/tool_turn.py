@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from ..base.effects import Flow, Together
 from ..tools.toolbox import Toolbox
 from .approvals import Plan, hold
+from .repeats import unless_repeated
 from .run import Run
 from .state import Dialogue, OpenCall
 from .tool_call import Checked, Converse, Outcome, Paused, check, execute
@@ -17,7 +18,7 @@ MAX_CONCURRENT_TOOLS = 16
 
 def answer_calls(run: Run, dialogue: Dialogue, tools: Toolbox, converse: Converse) -> Flow[None]:
     """Returns early, leaving calls open, if one waits for a decision."""
-    plan: Plan = {call: _plan(dialogue, call, tools) for call in dialogue.open_calls()}
+    plan: Plan = {call: _plan(run, dialogue, call, tools) for call in dialogue.open_calls()}
     if (yield from hold(run, dialogue, plan)):
         for call, planned in plan.items():  # Refusing a bad call runs nothing, so it need not wait.
             if isinstance(planned, Outcome) and not (call.needs or call.delegate):
@@ -31,6 +32,8 @@ def answer_calls(run: Run, dialogue: Dialogue, tools: Toolbox, converse: Convers
             yield from _answer_together(run, dialogue, batch, converse)
             continue
         [(call, planned)] = batch.items()
+        if position or call.approved:  # An equal call of this very reply may have run since.
+            planned = unless_repeated(run.state, dialogue, call, planned)
         try:
             outcome = yield from execute(run, dialogue, call, planned, converse)
         except Paused:
@@ -44,12 +47,13 @@ def abandon_calls(run: Run, dialogue: Dialogue) -> Flow[None]:
         yield from answer_call(run, dialogue, call, Outcome(**call.closing()))
 
 
-def _plan(dialogue: Dialogue, call: OpenCall, tools: Toolbox) -> Checked | Outcome:
+def _plan(run: Run, dialogue: Dialogue, call: OpenCall, tools: Toolbox) -> Checked | Outcome:
     if call.decision and "text" in call.decision:
         return Outcome(**call.decision)
     if call.claimed:  # Read-only calls are never claimed, so they simply run again.
         return Outcome(**call.closing())
-    return check(dialogue.agent.name, call.name, call.arguments, tools)
+    checked = check(dialogue.agent.name, call.name, call.arguments, tools)
+    return checked if call.approved else unless_repeated(run.state, dialogue, call, checked)
 
 
 def _batches(plan: Plan) -> Iterator[Plan]:
@@ -57,7 +61,7 @@ def _batches(plan: Plan) -> Iterator[Plan]:
     together: Plan = {}
     for call, planned in plan.items():
         tool = planned.tool if isinstance(planned, Checked) else None
-        if tool and tool.read_only and not (callable(tool.approval) or tool.delegate):
+        if tool and tool.read_only and not (callable(tool.approval) or tool.delegate or tool.once):
             together[call] = planned
             continue
         if together:

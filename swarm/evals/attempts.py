@@ -18,6 +18,7 @@ from ..tools.toolbox import toolbox
 from ..types import Response
 from .cases import Case
 from .grading import OPEN, TurnResult, grade, question_for_judge
+from .handoffs import bounces, promised_transfers
 from .results import Attempt
 from .stand_ins import MissingResult, StandIns
 
@@ -149,6 +150,8 @@ class AttemptRunner:
     def _note(self, response: Response, observer: _Observer) -> None:
         steps = response.record.steps
         self.attempt.tokens += sum(step.usage.total_tokens or 0 for step in steps if step.usage)
+        self.attempt.promised_transfers += promised_transfers(response)
+        self.attempt.bounces += bounces(response)
         self.record = self.record.followed_by(response.record) if self.record.steps else response.record
         self.agent, self.context = response.agent, response.context_variables
         self.history = self.history + response.messages

@@ -5,13 +5,13 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Any
 
 from pydantic import BaseModel, Field
 from pydantic_core import to_jsonable_python
 
-from ..base.messages import is_from_user
+from ..base.messages import answer_text, is_from_user
 from ..base.secrets import HIDDEN, Masker, is_secret_name
 from ..base.text import Json, clip, content_text
 from ..errors import ArgumentError, UsageError
@@ -53,9 +53,12 @@ class TurnResult:
     @property
     def path(self) -> list[str]:
         # A handoff beside an unanswered call may yet lose, so only agents that spoke count.
-        speakers = [str(step.agent) for step in self.response.record.steps if step.parent_id is None]
-        last = [self.response.agent.name] if self.finished else []
-        return [name for name, _ in groupby([*self.earlier_path, *speakers, *last])]
+        steps = [step for step in self.response.record.steps if step.parent_id is None]
+        names, holder = [*self.earlier_path, *(str(step.agent) for step in steps)], self.response.agent.name
+        last_calls = takewhile(lambda step: step.kind == "tool", reversed(steps))
+        if self.finished and any(step.handoff == holder for step in last_calls):  # Unlike an agent's `then`.
+            names.append(holder)
+        return [name for name, _ in groupby(names)]
 
     @property
     def calls(self) -> list[tuple[str, Any]]:
@@ -75,7 +78,9 @@ class TurnResult:
 
     @property
     def text(self) -> str:
-        """The answer."""
+        """The answers of all agents that had a turn, or else the last thing that was said."""
+        if self.response.stop_reason == "answer":
+            return answer_text(self.response.messages)
         return self.texts[-1] if self.texts else ""
 
     def quoted(self, text: str) -> str:

@@ -97,6 +97,8 @@ def _totals(report: Report) -> Iterator[str]:
     if summary.pass_rate is not None:
         of = " of those decided" if counts["inconclusive"] or counts["error"] else ""
         yield f"Pass rate {percent(summary.pass_rate)}{of} (95% interval {_span(summary.interval)})"
+    if summary.promised_transfers or summary.bounces:
+        yield f"Transfers promised and not made: {summary.promised_transfers}; bounces: {summary.bounces}"
     yield (
         f"{summary.tokens:,} tokens; {summary.median_seconds:.2f} s median, "
         f"{summary.p95_seconds:.2f} s at the 95th percentile; {report.seconds:.1f} s in all"

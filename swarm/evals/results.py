@@ -29,6 +29,8 @@ class Attempt(BaseModel):
     text: str = ""
     tokens: int = 0
     seconds: float = 0
+    promised_transfers: int = 0
+    bounces: int = 0
     record: ManySteps | None = None
     """Every step, kept only if it did not pass."""
 
@@ -98,6 +100,8 @@ class Summary(BaseModel):
     """95%. Its sample size is the number of cases: repeats of one case are not independent."""
     confusion: dict[str, dict[str, int]]
     """Expected agent, then the agent reached, then the number of attempts."""
+    promised_transfers: int
+    bounces: int
     tokens: int
     median_seconds: float
     p95_seconds: float
@@ -143,6 +147,8 @@ class Report(BaseModel):
             pass_rate=fmean(rates) if rates else None,
             interval=wilson(fmean(rates), len(rates)) if rates else None,
             confusion=self._confusion(),
+            promised_transfers=sum(attempt.promised_transfers for attempt in attempts),
+            bounces=sum(attempt.bounces for attempt in attempts),
             tokens=sum(attempt.tokens for attempt in attempts),
             median_seconds=times[ceil(len(times) * 0.5) - 1],
             p95_seconds=times[ceil(len(times) * 0.95) - 1],

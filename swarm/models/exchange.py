@@ -84,8 +84,10 @@ def read(answer: Any, request: Request, speaker: str, *, verbatim: bool = False)
     return reply
 
 
-def is_outage(error: Exception, request: Request) -> bool:
-    """Whether the model is down, rate-limited or mute, so that another might answer."""
+def may_fall_back(error: Exception, request: Request, streamed: bool) -> bool:
+    """Whether the model is down, rate-limited or mute, so that another might answer, with nothing said twice."""
+    if error.said if isinstance(error, NoAnswerError) else streamed:
+        return False
     wire = WIRES.get(request.endpoint.provider.wire)
     return wire is not None and wire.is_outage(error)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import groupby
+from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any
 
@@ -172,8 +172,10 @@ class Timeline:
     @property
     def path(self) -> list[str]:
         """The agents that held the conversation."""
-        names = (name for row in self.rows if not row.depth for name in (row.step.agent, row.handoff) if name)
-        return [name for name, _ in groupby(names)]
+        rows = [row for row in self.rows if not row.depth]
+        last_turn = takewhile(lambda row: row.step.kind == "tool", reversed(rows))
+        receivers = [row.handoff for row in last_turn if row.handoff][-1:]  # It has not spoken yet.
+        return [name for name, _ in groupby([*(row.step.agent for row in rows), *receivers]) if name]
 
     @property
     def seconds(self) -> float:

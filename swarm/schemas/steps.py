@@ -47,6 +47,8 @@ class Step(Schema):
     result: str | None = None
     handoff: str | None = None
     """The agent that the call asked for. A later call of the same reply may win: see `taken_handoffs`."""
+    queued: bool | None = None
+    """The handoff is a declared one, so its agent gets a turn whatever else the reply holds."""
     reason: str | None = None
     context_change: dict[str, Any] | None = None
 
@@ -103,12 +105,14 @@ class ManySteps(Schema):
 
 
 def taken_handoffs(steps: Iterable[Step]) -> list[Step]:
-    """The calls that handed a conversation on. Of several in one reply, that is the last."""
+    """The calls that handed a conversation on. Of functions in one reply that return agents, only the last."""
     taken: dict[int, Step] = {}
     leading: dict[str | None, Step] = {}
     for step in steps:
         if step.kind == "model":
             leading.pop(step.parent_id, None)
+        elif step.queued:
+            taken[id(step)] = step
         elif step.handoff:
             taken.pop(id(leading.get(step.parent_id)), None)
             taken[id(step)] = leading[step.parent_id] = step

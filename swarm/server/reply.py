@@ -3,11 +3,10 @@
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
 from contextlib import aclosing
 from functools import partial
-from itertools import zip_longest
 from typing import Any
 
-from ..base.messages import is_from_user
-from ..base.text import Json, content_text, well_formed
+from ..base.messages import is_from_user, said, text_of
+from ..base.text import Json, well_formed
 from ..core import AsyncStream, AsyncSwarm
 from ..schemas.base_schemas import UsageInfo
 from ..schemas.steps import Step, total_usage
@@ -90,13 +89,13 @@ class Answer:
 
 def visible(messages: list[Json]) -> Iterator[Json]:
     """A history without tool traffic, rejected typed answers, or the corrections that followed them."""
-    for message, following in zip_longest(messages, messages[1:], fillvalue=Json()):
-        text = content_text(message.get("content") or message.get("refusal"))
+    spoken = set(map(id, said(messages)))
+    for message in messages:
         if is_from_user(message):
             yield {"role": "user", "content": message["content"]}
-        elif message["role"] == "assistant" and text and not following.get("correction"):
-            yield {"role": "assistant", "content": text}
+        elif id(message) in spoken:
+            yield {"role": "assistant", "content": text_of(message)}
 
 
 def _spoken(messages: list[Json]) -> Iterator[str]:
-    return (message["content"] for message in visible(messages) if message["role"] == "assistant")
+    return map(text_of, said(messages))

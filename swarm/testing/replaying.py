@@ -108,7 +108,7 @@ class _Recorder(Middleware):
         ) as error:  # Kept, so that a fallback or a recovery replays. Its text may quote the key.
             failure = {
                 "error": type(error).__name__,
-                "outage": exchange.is_outage(error, request) and not shown,
+                "outage": exchange.may_fall_back(error, request, bool(shown)),
             }
             if refusal := refusal_of(error):
                 failure["refusal"] = refusal
@@ -139,7 +139,7 @@ class _Player(Middleware):
     def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
         reply = self._next_reply(turn, request)
         if "error" not in reply:
-            return exchange.read(completion(reply, request.stream), request, turn.agent.name)
+            return exchange.read(completion(reply, request.stream), request, turn.agent.name, verbatim=True)
         failure = f"This call failed with {reply['error']} when {self.path} was recorded."
         if "refusal" in reply:
             raise RefusedError(failure, reply["refusal"])

@@ -105,6 +105,8 @@ def tool(
     approval: bool | Callable[..., Any] | None = None,
     read_only: bool | None = None,
     timeout: float | None = None,
+    repeatable: bool | None = None,
+    once: bool | None = None,
 ) -> F: ...
 @overload
 def tool(
@@ -113,6 +115,9 @@ def tool(
     approval: bool | Callable[..., Any] | None = None,
     read_only: bool | None = None,
     timeout: float | None = None,
+    *,
+    repeatable: bool | None = None,
+    once: bool | None = None,
 ) -> Callable[[F], F]: ...
 def tool(  # type: ignore[misc]
     first: Any = None,
@@ -122,6 +127,8 @@ def tool(  # type: ignore[misc]
     timeout: float | None = None,
     *,
     name: str | None = None,
+    repeatable: bool | None = None,
+    once: bool | None = None,
 ) -> Any:
     """Give a function a name or description, or say how it may run. It stays callable as it was.
 
@@ -129,12 +136,14 @@ def tool(  # type: ignore[misc]
         approval: True, or a predicate on the arguments: the call then waits for `resume`.
         read_only: It changes nothing, so it may run beside others, and again after a crash.
         timeout: In seconds, for async and read-only tools.
+        repeatable: It may give one result any number of times, as when it is polled.
+        once: Equal arguments run once in a conversation, and get the first result again after that.
     """
     if callable(first):
-        return tool(name, description, approval, read_only, timeout)(first)
+        return tool(name, description, approval, read_only, timeout, repeatable=repeatable, once=once)(first)
     name = name or first
     given = {"name": name, "description": description, "approval": approval}
-    given |= {"read_only": read_only, "timeout": timeout}
+    given |= {"read_only": read_only, "timeout": timeout, "repeatable": repeatable, "once": once}
 
     def decorate(function: Any) -> Any:
         settings = settings_of(function) | {key: value for key, value in given.items() if value is not None}

@@ -29,6 +29,8 @@ class Tool:
     id_parameter: str | None = None
     approval: bool | Callable[..., Any] = False
     read_only: bool = False
+    repeatable: bool = False
+    once: bool = False
     timeout: float | None = None
     inline: bool = False
     """The function never blocks."""

@@ -207,3 +207,28 @@ def test_the_judge_gets_a_model_that_a_subclass_names():
     model = ScriptedClient("Roses.", call("final_answer", reason="It is.", passed=True))
     assert evaluate([{"input": "A poem", "judge": "It is a poem."}], Poet(), client=model).passed
     assert [request["model"] for request in model.requests] == ["poet-1", "poet-1"]
+
+
+@pytest.mark.parametrize(
+    ("answer", "promised"),
+    [
+        ("I've transferred you to Sales.", 1),
+        ("I will now forward your request to our billing team.", 1),
+        ("I have transferred your money to savings.", 0),
+    ],
+)
+def test_promised_transfers_and_bounces_are_counted(answer, promised):
+    desk = Agent(name="Desk")
+    desk.handoffs = [front := Agent(name="Front", handoffs=[desk])]
+    model = ScriptedClient(call("transfer_to_desk"), call("transfer_to_front"), answer)
+    report = evaluate([{"input": "Hi", "agent": "Front"}], front, client=Swarm(model))
+    assert (report.summary.promised_transfers, report.summary.bounces) == (promised, 1)
+    assert f"not made: {promised}; bounces: 1" in describe(report)
+
+
+def test_the_answers_of_a_queue_count_together_and_then_is_not_where_it_ended():
+    a, b = Agent(name="A"), Agent(name="B")
+    b.then = front = Agent(name="Front", handoffs=[a, b])
+    model = ScriptedClient([call("transfer_to_a"), call("transfer_to_b")], "One.", "Two.")
+    case = {"input": "Hi", "path": ["Front", "A", "B"], "contains": ["One", "Two"]}
+    assert evaluate([case], front, client=Swarm(model)).passed

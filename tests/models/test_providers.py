@@ -119,7 +119,7 @@ def test_gemini_gets_its_own_signature_back_and_a_placeholder_for_foreign_calls(
     gemini = serve("gemini", [("add", {"a": 1, "b": 2}), ("add", {"a": 3, "b": 4})], "Done")
     maths = Agent(name="Maths", provider="gemini", functions=[add])
 
-    response = mode.run(Agent(provider="groq", handoffs=[maths]))
+    response = mode.using(show_handoffs=True).run(Agent(provider="groq", handoffs=[maths]))
 
     signatures = [call.get("extra_content", {}).get("google") for call in rules.calls(gemini.requests[-1])]
     expected = ["skip_thought_signature_validator", rules.SIGNATURE]

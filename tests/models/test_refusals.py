@@ -11,7 +11,7 @@ from swarm import Agent, Provider, Swarm
 from swarm.base.effects import finish
 from swarm.errors import ModelError
 from swarm.models.endpoints import Endpoint
-from swarm.models.exchange import ask, is_outage
+from swarm.models.exchange import ask, may_fall_back
 from swarm.models.refusals import RefusedError, refusal_of
 from swarm.models.request import Request
 from tests.models import error_bodies
@@ -35,7 +35,7 @@ def fail(serve):
             request = Request(Endpoint(Provider("p", wire=wire), client), "m", "", user(), stream=stream)
             with pytest.raises((openai.APIError, ModelError)) as raised:
                 finish(ask(request, "Agent"))
-        return raised.value, refusal_of(raised.value), is_outage(raised.value, request)
+        return raised.value, refusal_of(raised.value), may_fall_back(raised.value, request, False)
 
     return fail
 
@@ -108,7 +108,7 @@ def test_other_errors_are_no_refusals():
 @pytest.mark.parametrize("kind", [*RECOVERABLE, "unknown"])
 def test_a_refusal_of_a_known_kind_is_no_outage(kind):
     error, request = RefusedError("No.", kind), Request(Endpoint(Provider("p")), "m", "", [])
-    assert (refusal_of(error), is_outage(error, request)) == (kind, False)
+    assert (refusal_of(error), may_fall_back(error, request, False)) == (kind, False)
 
 
 def test_a_policy_block_inside_a_200_is_not_taken_to_the_fallback(serve, mode):

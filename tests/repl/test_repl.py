@@ -67,7 +67,7 @@ def test_context_history_and_agent_are_carried_until_reset(chat, server):
     server.script(call("unnamed_tool"), "A", "B", "C")
     out = chat(first, "one", "", "two", "/reset", "/context", "three", context_variables=given)
     assert (
-        server.requests[2]["messages"][0]["content"] == "u=new" and len(server.requests[2]["messages"]) == 6
+        server.requests[2]["messages"][0]["content"] == "u=new" and len(server.requests[2]["messages"]) == 4
     )
     assert sent(server, "user") == ["three"] and "tools" in server.requests[3]
     assert '"old"' in out and given == {"u": "old"}

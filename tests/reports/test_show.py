@@ -99,12 +99,16 @@ def test_failures_and_limits_are_shown(show, url):
     assert_in_order(output, "error ConnectionError", "Again", "error unknown tool", "Stopped by max_turns")
 
 
-def test_only_the_handoff_that_won_is_on_the_path(url):
-    model = ScriptedClient([call("transfer_to_sales"), call("transfer_to_refunds")], "Hello")
+@pytest.mark.parametrize(("verb", "path"), [("go", ["Refunds"]), ("transfer", ["Sales", "Refunds"])])
+def test_only_handoffs_that_were_taken_are_on_the_path(url, verb, path):
+    triage = desk()
+    refunds, sales = triage.handoffs
+    triage.functions = [tool("go_to_sales")(lambda: sales), tool("go_to_refunds")(lambda: refunds)]
+    model = ScriptedClient([call(f"{verb}_to_sales"), call(f"{verb}_to_refunds")], *["Hello"] * len(path))
     with Swarm(model, store=url) as client:
-        client.run(desk(), user(), conversation_id="c1")
+        client.run(triage, user(), conversation_id="c1")
     timeline = Timeline.of_conversation("c1", *Store(url).read("c1"))
-    assert (timeline.path, timeline.totals["handoffs"]) == (["Triage", "Refunds"], "1")
+    assert (timeline.path, timeline.totals["handoffs"]) == (["Triage", *path], str(len(path)))
 
 
 def test_idle_time_is_left_out_and_concurrent_steps_overlap():

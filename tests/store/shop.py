@@ -47,8 +47,7 @@ PLANS = {
     "Triage": [call("charge", item="a"), call("transfer_to_billing")],
     "Clerk": [call("charge", item="e"), "Filed."],
     "Billing": [
-        None,
-        None,
+        None,  # Triage's charge. Its handoff is not sent.
         [call("look_up", item="x"), call("look_up", item="y"), call("charge", item="b")],
         [call("refund", item="c"), call("charge", item="d")],
         call("ask_clerk", task="File it."),

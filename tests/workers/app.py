@@ -32,8 +32,9 @@ def context(conversation_id):
 
 
 def reply(request):
+    if request["tools"][0]["function"]["name"] == "transfer_to_billing":
+        return call("transfer_to_billing")
     plan = [
-        call("transfer_to_billing"),
         call("charge", item="a"),
         "Charged.",
         call("refund", item="b"),

@@ -22,7 +22,7 @@ def build(roles, url, name):
         response = client.run(agent, history)
         history.extend(response.messages)
         agent = response.agent
-        return said(response)
+        return response.text
 
     return send
 
@@ -33,10 +33,3 @@ def make_agent(role, keywords):
     if agent.ignored_keywords:  # The row would measure the defaults under another name.
         raise TypeError(f"Agent does not know {', '.join(agent.ignored_keywords)}.")
     return agent
-
-
-def said(response):
-    if hasattr(response, "text"):
-        return response.text
-    spoken = (each.get("content") for each in response.messages if each["role"] == "assistant")
-    return "\n\n".join(filter(None, spoken))

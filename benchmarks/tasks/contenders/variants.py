@@ -16,6 +16,14 @@ class Variant:
     """Gets each conversation's new agents. A variant has its own process, so this may patch the library."""
 
 
+def back_to_triage(triage, specialists):
+    for each in specialists:
+        each.then = triage
+
+
 VARIANTS = {
     "swarm": Variant(),
+    "swarm-shown": Variant(client={"show_handoffs": True}),
+    "swarm-then": Variant(setup=back_to_triage),
+    "swarm-router-then": Variant(triage={"routes_only": True}, setup=back_to_triage),
 }

@@ -1,0 +1,160 @@
+"""A history as one agent is sent it. A model takes every assistant message for its own.
+
+Shown the call that handed it the conversation, it believes that it has just passed the user on, says so, and
+does nothing. So other agents' handoffs are left out. All of this follows from the messages alone, and what an
+agent has been sent never changes afterwards, so that a provider's cache holds.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from .messages import is_from_user
+from .text import Json, content_text, handoff_target, is_lost_handoff, json_bytes, parse_json
+
+NOTE = "[A note from the system, not from the user: {}]"
+FIRST_OF_SEVERAL = (
+    "the user's message is shared among colleagues. Do only your part{}. They will do the rest."
+)
+NEXT_OF_SEVERAL = "a colleague gave the reply above. Now do your part of the user's message{}."
+TAKING_OVER = "a colleague has done what is above. Now do the rest of the user's message{}. Then tell the user both results."
+HANDED_BACK = (
+    "this was handed back to you. Do not pass it back again. Do your part{}, or say what cannot be done."
+)
+DETAILS = "a colleague passed on these details: {}"
+RESULT = "{sender} called {name} and got: {result}"
+
+
+def as_seen_by(speaker: str, history: list[Json]) -> list[Json]:
+    with_calls = [at for at, message in enumerate(history) if message.get("tool_calls")]
+    if all(history[at].get("sender") == speaker for at in with_calls):
+        return history
+    return history[: with_calls[0]] + _View(speaker).of(history[with_calls[0] :])
+
+
+@dataclass(slots=True)
+class _Call:
+    sent: Json
+    result: Json | None = None
+    text: str = ""
+    target: str | None = None
+    """The agent that it handed to, if that is all that its result says."""
+
+    def arguments(self) -> Json:
+        with suppress(ValueError, TypeError, KeyError):
+            return dict(parse_json(self.sent["function"]["arguments"]))
+        return {}
+
+
+@dataclass(slots=True)
+class _Turn:
+    """One message, and the results of its calls."""
+
+    message: Json
+    results: list[Json] = field(default_factory=list)
+    next_sender: str | None = None
+
+    def calls(self) -> Iterator[_Call]:
+        by_id = {result.get("tool_call_id"): result for result in self.results}
+        for sent in self.message["tool_calls"]:
+            result = by_id.get(sent.get("id"))
+            text = content_text(result.get("content")) if result else ""
+            yield _Call(sent, result, text, handoff_target(text))
+
+
+class _View:
+    def __init__(self, speaker: str) -> None:
+        self._speaker = speaker
+        self._sent: list[Json] = []
+        self._handoffs: list[_Call] = []
+        """Those to the speaker that it has not been briefed on."""
+        self._is_shared = self._others_acted = self._has_spoken = False
+        """Of the user's latest message."""
+
+    def of(self, history: list[Json]) -> list[Json]:
+        for turn in _in_turns(history, self._speaker):
+            message = turn.message
+            is_own = message["role"] == "assistant" and message.get("sender") == self._speaker
+            if is_from_user(message):
+                self._handoffs, self._is_shared, self._others_acted, self._has_spoken = (
+                    [],
+                    False,
+                    False,
+                    False,
+                )
+            elif is_own:
+                self._brief()
+                self._has_spoken = True
+            if message.get("tool_calls") and not is_own:
+                self._add_foreign(turn)
+            else:
+                self._sent += message, *turn.results
+                self._others_acted |= message["role"] == "assistant" and not is_own
+        self._brief()
+        return self._sent
+
+    def _add_foreign(self, turn: _Turn) -> None:
+        sender, calls = turn.message.get("sender"), list(turn.calls())
+        targets = {call.target for call in calls if call.target}
+        if (
+            sender is None and self._speaker not in targets
+        ):  # The caller kept no senders, so it may be its own.
+            self._sent += turn.message, *turn.results
+            return
+        work = [call for call in calls if not (call.target or is_lost_handoff(call.text))]
+        if work and not targets and turn.next_sender not in (None, sender):
+            # A function handed on with a value of its own, which the receiver needs.
+            lines = (
+                RESULT.format(sender=sender, name=call.sent["function"].get("name"), result=call.text)
+                for call in work
+            )
+            self._sent.append(_note("\n".join(lines)))
+        elif work:
+            said = None if targets else turn.message.get("content")
+            self._sent.append(turn.message | {"content": said, "tool_calls": [call.sent for call in work]})
+            self._sent += (call.result for call in work if call.result)
+            self._others_acted = True
+        if self._speaker in targets:
+            self._handoffs = [call for call in calls if call.target == self._speaker]
+            self._is_shared = len(targets) > 1
+
+    def _brief(self) -> None:
+        """Just before the speaker's first message after a handoff. Mostly, nothing needs saying."""
+        if not self._handoffs:
+            return
+        passed, self._handoffs = [call.arguments() for call in self._handoffs], []
+        reasons = [each.pop("reason") for each in passed if isinstance(each.get("reason"), str)]
+        part = "; ".join(dict.fromkeys(filter(None, (reason.strip().rstrip(".") for reason in reasons))))
+        lines = [DETAILS.format(json_bytes(details).decode()) for details in passed if details]
+        if form := self._situation():
+            lines.append(form.format(f": {part}" if part else ", using your own tools"))
+        if lines:
+            self._sent.append(_note("\n".join(lines)))
+
+    def _situation(self) -> str | None:
+        if self._sent and self._sent[-1]["role"] == "assistant":
+            return NEXT_OF_SEVERAL
+        if self._others_acted:
+            return TAKING_OVER
+        if self._has_spoken:
+            return HANDED_BACK
+        return FIRST_OF_SEVERAL if self._is_shared else None
+
+
+def _in_turns(history: list[Json], speaker: str) -> list[_Turn]:
+    turns: list[_Turn] = []
+    for message in history:
+        if message["role"] == "tool" and turns:
+            turns[-1].results.append(message)
+        else:
+            turns.append(_Turn(message))
+    next_sender: str | None = speaker
+    for turn in reversed(turns):
+        turn.next_sender = next_sender
+        if turn.message["role"] == "assistant":
+            next_sender = turn.message.get("sender")
+    return turns
+
+
+def _note(text: str) -> Json:
+    return {"role": "user", "content": NOTE.format(text), "correction": True}
