@@ -51,6 +51,16 @@ class Pull:
 
     iterator: Any
 
+    def direct(self) -> Generator[Any, None, None] | None:
+        """The iterator, where a driver would only call `next` on it. A flow that does so spares each item the trip."""
+        if type(self.iterator) is not GeneratorType:
+            return None
+        try:
+            asyncio.get_running_loop()
+        except RuntimeError:
+            return self.iterator
+        return None
+
 
 @dataclass(slots=True)
 class Closing:
@@ -87,10 +97,7 @@ def drive(flow: Flow[T]) -> Generator[Json, None, T]:
                     continue
                 effect = due
             try:
-                if type(effect) is Pull and type(effect.iterator) is GeneratorType:  # Once for each chunk.
-                    outcome = next(effect.iterator, END)
-                else:
-                    outcome = _perform(effect)
+                outcome = _perform(effect)
             except BaseException as error:
                 advance, outcome = flow.throw, error
     finally:

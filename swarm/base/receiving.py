@@ -6,18 +6,17 @@ agent has been sent never changes afterwards, so that a provider's cache holds.
 """
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 
 from .messages import is_from_user
-from .text import Json, content_text, handoff_target, is_lost_handoff, json_bytes, parse_json
+from .text import Json, content_text, handoff_target, is_handoff_text, is_lost_handoff, json_bytes, parse_json
 
 NOTE = "[A note from the system, not from the user: {}]"
 FIRST_OF_SEVERAL = (
     "the user's message is shared among colleagues. Do only your part{}. They will do the rest."
 )
 NEXT_OF_SEVERAL = "a colleague gave the reply above. Now do your part of the user's message{}."
-TAKING_OVER = "a colleague has done what is above. Now do the rest of the user's message{}. Then tell the user both results."
+TAKING_OVER = "a colleague has done what is above. Now do the rest of the user's message{}."
 HANDED_BACK = (
     "this was handed back to you. Do not pass it back again. Do your part{}, or say what cannot be done."
 )
@@ -26,10 +25,43 @@ RESULT = "{sender} called {name} and got: {result}"
 
 
 def as_seen_by(speaker: str, history: list[Json]) -> list[Json]:
-    with_calls = [at for at, message in enumerate(history) if message.get("tool_calls")]
-    if all(history[at].get("sender") == speaker for at in with_calls):
+    foreign = [
+        at for at, each in enumerate(history) if "tool_calls" in each and _is_foreign_call(each, speaker)
+    ]
+    if not foreign:
         return history
-    return history[: with_calls[0]] + _View(speaker).of(history[with_calls[0] :])
+    if not all(_only_routes(history[at - 1 : at + 2]) for at in foreign):
+        return _View(speaker).of(history)
+    seen = list(history)
+    for at in reversed(foreign):
+        del seen[at : at + 2]
+    return seen
+
+
+def _is_foreign_call(message: Json, speaker: str) -> bool:
+    return bool(message["tool_calls"]) and message.get("sender") != speaker
+
+
+def _only_routes(around: list[Json]) -> bool:
+    """A user's message, one handoff and its result. That is the usual case, and it needs no note."""
+    if len(around) < 3:
+        return False
+    asked, reply, result = around
+    return (
+        is_from_user(asked)
+        and bool(reply.get("sender"))
+        and len(reply["tool_calls"]) == 1
+        and result["role"] == "tool"
+        and is_handoff_text(content_text(result.get("content")))
+        and _arguments(reply["tool_calls"][0]).keys() <= {"reason"}
+    )
+
+
+def _arguments(call: Json) -> Json:
+    try:
+        return dict(parse_json(call["function"]["arguments"]))
+    except (ValueError, TypeError, KeyError):
+        return {}
 
 
 @dataclass(slots=True)
@@ -39,11 +71,6 @@ class _Call:
     text: str = ""
     target: str | None = None
     """The agent that it handed to, if that is all that its result says."""
-
-    def arguments(self) -> Json:
-        with suppress(ValueError, TypeError, KeyError):
-            return dict(parse_json(self.sent["function"]["arguments"]))
-        return {}
 
 
 @dataclass(slots=True)
@@ -122,7 +149,7 @@ class _View:
         """Just before the speaker's first message after a handoff. Mostly, nothing needs saying."""
         if not self._handoffs:
             return
-        passed, self._handoffs = [call.arguments() for call in self._handoffs], []
+        passed, self._handoffs = [_arguments(call.sent) for call in self._handoffs], []
         reasons = [each.pop("reason") for each in passed if isinstance(each.get("reason"), str)]
         part = "; ".join(dict.fromkeys(filter(None, (reason.strip().rstrip(".") for reason in reasons))))
         lines = [DETAILS.format(json_bytes(details).decode()) for details in passed if details]

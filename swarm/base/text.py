@@ -54,7 +54,7 @@ def content_text(content: Any) -> str:
 
 def handoff_text(agent_name: str) -> str:
     """The result of a call that only hands off, as OpenAI's Swarm writes it."""
-    return json.dumps({"assistant": agent_name}, ensure_ascii=False)
+    return f'{{"assistant": {json_bytes(agent_name).decode()}}}'
 
 
 def is_handoff_text(text: str) -> bool:
@@ -79,9 +79,10 @@ def is_lost_handoff(text: str) -> bool:
 def canonical_json(text: str) -> str:
     """Equal for JSON texts that differ only in spacing or in the order of keys."""
     try:
-        return json.dumps(parse_json(text), sort_keys=True)
+        value = parse_json(text)
     except (ValueError, TypeError):
         return text
+    return json.dumps(value, sort_keys=True) if "," in text else json_bytes(value).decode()  # The quicker.
 
 
 def legal_name(name: str) -> str:

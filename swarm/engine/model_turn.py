@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from typing import Any, cast
 
 from ..base.effects import Flow, before_first_chunk
@@ -66,7 +65,7 @@ class Attempt:
     def __init__(self, run: Run, dialogue: Dialogue, request: Request, retreat: Retreat) -> None:
         self.run, self.retreat, self.seam = run, retreat, run.seam(dialogue)
         self.request = (
-            replace(request, history=with_cuts(request.history, retreat.cuts)) if retreat.cuts else request
+            request.with_history(with_cuts(request.history, retreat.cuts)) if retreat.cuts else request
         )
         self.shown = False
         """Whether the consumer has seen any of it. After that, nothing is tried again."""
@@ -124,7 +123,7 @@ class Attempt:
         """Last of all, so that middleware and recordings have the history as it is."""
         if not self.run.services.show_handoffs:
             seen = as_seen_by(self.seam.agent.name, request.history)
-            request = request if seen is request.history else replace(request, history=seen)
+            request = request if seen is request.history else request.with_history(seen)
         self.seam.sent = request
         return request
 

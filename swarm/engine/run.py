@@ -109,7 +109,9 @@ class Run:
     def learn_from_history(self) -> None:
         """What earlier calls and results named as a secret may be repeated in this run."""
         texts = []
-        for message in self.state.root.history:
+        for message in [
+            each for each in self.state.root.history if len(each) > 2
+        ]:  # More than a role and text.
             if message["role"] == "tool":
                 texts.append(content_text(message.get("content")))
             elif calls := message.get("tool_calls"):
@@ -215,9 +217,9 @@ class Run:
         return self._prompts[key]
 
     def output_of(self, dialogue: Dialogue) -> Output | None:
-        asked = self.given.output_type if dialogue.is_root else None
-        output_type = dialogue.agent.output_type if asked is None else asked
-        return Output(output_type) if is_typed(output_type) and not dialogue.agent.routes_only else None
+        agent, asked = dialogue.agent, self.given.output_type
+        output_type = asked if asked is not None and dialogue.is_root else agent.output_type
+        return Output(output_type) if is_typed(output_type) and not agent.routes_only else None
 
     def tools_of(self, dialogue: Dialogue) -> Flow[Toolbox]:
         agent = dialogue.agent

@@ -18,8 +18,14 @@ def wire_messages(history: list[Json], row: Provider, replay: tuple[str, ...]) -
     """Built from an allow-list. The history itself is not changed."""
     wire: list[Json] = []
     used_ids: set[str] = set()
+    plain_roles = ("user",) if row.foreign_message else ("user", "assistant")
     for position, message in enumerate(history):
         role = message["role"]
+        if (
+            len(message) == 2 and role in plain_roles and message.get("content")
+        ):  # Most are a role and a text.
+            wire.append(message.copy())
+            continue
         if role == "tool":  # Sent straight after its call, or not at all.
             continue
         # Only OpenAI knows "developer", and it reads "system" as that.

@@ -4,7 +4,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from ..base.effects import Closing, Flow
+from ..base.effects import END, Closing, Flow
 from ..base.text import Json, well_formed
 from ..errors import ModelError, UsageError
 from .call_formats import has_opener
@@ -90,10 +90,11 @@ class Reader:
     def _read_stream(self, chunks: Chunks, merger: Merger) -> Flow[Reply]:
         translate, sieve = self.wire.stream_reader(), Sieve(self.request)
         is_wary, may_call, keep = True, bool(self.request.tools), self._text.append
+        direct = chunks.pull.direct()
         yield chunks.closing
         while not chunks.ended:
             try:
-                piece = yield chunks.pull
+                piece = next(direct, END) if direct else (yield chunks.pull)
             except Exception as error:
                 arrived = chunks.failed(error)
             else:

@@ -1,6 +1,7 @@
 """What one model call asks for, on any wire."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from operator import attrgetter
 from typing import Any
 
 from ..agent import DEFAULT_MODEL
@@ -29,6 +30,12 @@ class Request:
     by_default: bool = False
     """Nobody chose the model."""
 
+    def with_history(self, history: list[Json]) -> "Request":
+        """`dataclasses.replace` takes five times as long, and this is done for most model calls."""
+        copy = Request(*_ALL_FIELDS(self))
+        copy.history = history
+        return copy
+
     @property
     def without_reasoning(self) -> bool:
         """The default model reasons unless told not to, and then takes no tools on Chat Completions."""
@@ -41,6 +48,9 @@ class Request:
         """As the server gets it."""
         extra_body = self.settings.get("extra_body") or {}
         return extra_body.get(name, self.settings.get(name))
+
+
+_ALL_FIELDS = attrgetter(*(each.name for each in fields(Request)))
 
 
 def chosen_tool(tool_choice: Any) -> str | None:

@@ -4,17 +4,20 @@ Private parts are used only for speed, so where one is missing the SDK's public 
 
 - `client._build_request` and the fields of its argument. Without them the SDK builds every request.
 - `resource._client`, and the modules that define the clients. Without them requests go through `create`.
+- The network backend of its HTTP client's pool. Without it a request takes two writes.
 
 The SDK is slow to import, so nothing here imports it until a client is made or used.
 """
 
 import os
 import weakref
+from contextlib import suppress
 from functools import cache, lru_cache
 from types import FunctionType, MethodType
 from typing import Any
 
 from ..base.text import Json
+from .one_write import OneWriteBackend
 
 
 def make_client(base_url: str, key: str, *, is_async: bool, for_openai: bool) -> Any:
@@ -32,6 +35,9 @@ def make_client(base_url: str, key: str, *, is_async: bool, for_openai: bool) ->
         client = openai.AsyncOpenAI(**settings, http_client=http)
     else:
         http = openai.DefaultHttpxClient()
+        with suppress(AttributeError):
+            pool = http._transport._pool
+            pool._network_backend = OneWriteBackend(pool._network_backend)
         client = openai.OpenAI(**settings, http_client=http)
     if not for_openai:
         client.organization = client.project = client.admin_api_key = None

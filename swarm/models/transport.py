@@ -6,6 +6,7 @@ Anything that mocks, wraps or instruments `create` must still see the call, so t
 """
 
 import inspect
+import os
 from functools import cache, partial
 from typing import Any
 
@@ -28,6 +29,7 @@ def post(client: Any, resource: Any, path: str, request: Json) -> Flow[Any]:
     response_type, unset = post_defaults()
     body = dict(request)
     options = unset | {name: body.pop(key) for key, name in _OPTION_NAMES.items() if key in body}
+    options["idempotency_key"] = os.urandom(16).hex()  # Or the SDK makes a UUID, at several times the cost.
     body |= body.pop("extra_body", None) or {}
     # Azure's client reads the deployment from the body, so it needs a dict.
     is_azure = "Azure" in type(client).__name__

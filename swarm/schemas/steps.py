@@ -149,14 +149,11 @@ def total_usage(steps: Iterable[Step]) -> UsageInfo:
 def add_usage(usages: Sequence[Counts | None]) -> UsageInfo:
     """A total is unknown if one reply lacks it. Servers leave details out when they are zero."""
     totals: Counts = {}
-    lacking: set[str] = set()
-    for usage in usages:
-        for name in (*_COUNTS, *_DETAILS):
-            if (count := usage.get(name) if usage else None) is not None:
-                totals[name] = totals.get(name, 0) + count
-            elif name in _COUNTS:
-                lacking.add(name)
-    return UsageInfo(**{name: total for name, total in totals.items() if name not in lacking})
+    for name in (*_COUNTS, *_DETAILS):
+        known = [count for usage in usages if usage and (count := usage.get(name)) is not None]
+        if known and (len(known) == len(usages) or name in _DETAILS):
+            totals[name] = sum(known)
+    return UsageInfo(**totals)
 
 
 class Stopwatch:

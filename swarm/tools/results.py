@@ -15,14 +15,17 @@ from ..types import Image, Result
 
 
 def as_result(returned: Any) -> Result:
-    if isinstance(returned, Result):
-        return returned
-    if isinstance(returned, Agent):
-        return Result(value=handoff_text(returned.name), agent=returned)
+    if type(returned) is not str:  # Asking a pydantic class whether something is one of its own is slow.
+        if isinstance(returned, Agent):
+            return Result(value=handoff_text(returned.name), agent=returned)
+        if isinstance(returned, Result):
+            return returned
     return Result(value=returned)
 
 
 def text_and_images(value: Any) -> tuple[str, list[str]]:
+    if type(value) is str:
+        return well_formed(value), []
     parts = value if isinstance(value, list | tuple) else [value]
     images = [part.url for part in parts if isinstance(part, Image)]
     if not images:
