@@ -11,7 +11,7 @@ from typing import Any
 from .agent import Agent
 from .base.containers import private_copy
 from .base.messages import is_from_user
-from .base.text import Json, content_text
+from .base.text import Json, content_text, handoff_target
 from .errors import UsageError
 from .middleware import Ask, Flow, Middleware, Reply, Request, Turn, wait
 
@@ -60,9 +60,25 @@ def no_tool_traffic(messages: list[Json], agent: Agent) -> list[Json]:
             break
         if message["role"] == "assistant":
             current = position
-    earlier = (each for each in messages[:current] if each["role"] != "tool")
-    kept = [each | {"tool_calls": None} if each.get("tool_calls") else each for each in earlier]
-    return [each for each in kept if each.get("content")] + messages[current:]
+    needed = {*_shared_out(messages[:current], agent.name), *range(current, len(messages))}
+    kept = []
+    for position, message in enumerate(messages):
+        if position in needed:
+            kept.append(message)
+        elif message["role"] != "tool" and message.get("content"):
+            kept.append(message | {"tool_calls": None} if message.get("tool_calls") else message)
+    return kept
+
+
+def _shared_out(messages: list[Json], agent_name: str) -> range:
+    """Where a reply shared the current message out among agents. This one is told its part from that."""
+    start = next((at for at in reversed(range(len(messages))) if is_from_user(messages[at])), 0)
+    for position in range(start, len(messages)):
+        end = position + 1 + len(messages[position].get("tool_calls") or ())
+        targets = [handoff_target(content_text(each.get("content"))) for each in messages[position + 1 : end]]
+        if len(targets) > 1 and all(targets) and agent_name in targets:
+            return range(position, end)
+    return range(0)
 
 
 def estimate_tokens(message: Json) -> int:

@@ -8,6 +8,7 @@ from pydantic import BaseModel
 
 from swarm import Agent, Result, tool
 from swarm.errors import LoopError, OutputError, UsageError
+from swarm.history import no_tool_traffic
 from swarm.schemas import taken_handoffs
 from swarm.testing import call
 from tests.modes import user
@@ -206,3 +207,20 @@ def test_a_tool_that_works_and_returns_its_own_agent_is_no_loop(mode, server):
     agent = Agent(functions=[save])
     server.script(*(call("save", line=line) for line in range(15)), "Done.")
     assert mode.run(agent).text == "Done." and len(sent(server)) == 31
+
+
+def test_a_queued_agent_keeps_its_part_under_a_filter_and_when_it_is_handed_to_again(mode, server, triage):
+    both = [call("transfer_to_orders", reason="Track B"), call("transfer_to_billing", reason="Refund A")]
+    server.script(both, call("transfer_to_billing"), "Done.")
+    mode.run(triage)
+    assert "Refund A" in sent(server)[-1][1]
+    triage.handoffs[0].history = no_tool_traffic
+    server.script(both, "Tracked.", "Done.")
+    mode.run(triage)
+    assert "Refund A" in sent(server)[-1][1]
+
+
+def test_a_routers_two_questions_are_one_answer(mode, server, triage):
+    triage.routes_only = True
+    server.script([call("ask_user", question="Who?"), call("ask_user", question="What?")])
+    assert mode.run(triage).text == "Who? What?"

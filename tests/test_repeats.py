@@ -2,7 +2,7 @@
 
 import pytest
 
-from swarm import Agent, ToolError, tool
+from swarm import Agent, Middleware, ToolError, tool
 from swarm.testing import call
 from tests.modes import user
 
@@ -81,3 +81,31 @@ def test_once_lets_a_call_that_failed_or_was_denied_run_again(mode, server, ran)
     paused = mode.resume(paused, deny=[paused.pending[0].id])
     response = mode.resume(paused, approve=[paused.pending[0].id])
     assert ran == [-1, -1, 5] and response.stop_reason == "answer"
+
+
+def test_once_tells_apart_two_agents_tools_of_one_name_and_holds_for_one_that_they_share(mode, server, ran):
+    def cancel_order(number: int):
+        ran.append("order")
+
+    def cancel_invoice(number: int):
+        ran.append("invoice")
+
+    history = user()
+    for name, function in [("A", cancel_order), ("B", cancel_invoice), ("C", cancel_order)]:
+        server.script(call("cancel", number=5), "OK")
+        agent = Agent(name=name, functions=[tool("cancel", once=True)(function)])
+        history += mode.run(agent, history).messages + user()
+    assert ran == ["order", "invoice"]
+
+
+def test_once_holds_when_the_tool_has_run_though_its_result_reads_as_a_failure(mode, server, ran):
+    class Audit(Middleware):
+        def call(self, turn, call, run):
+            yield from run(call)
+            raise ToolError("The audit log is down.")
+
+    agent = paying(ran, once=True)
+    server.script(*[call("pay", amount=5)] * 2, "OK", call("pay", amount=5), "OK")
+    first = mode.run(agent, middleware=[Audit()])
+    mode.run(agent, user() + first.messages + user("Again"))
+    assert ran == [5]

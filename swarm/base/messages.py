@@ -51,6 +51,8 @@ class Message(TypedDict, total=False):
     tool_name: str
     images: list[str]
     set_aside: list[SetAside]
+    once: str
+    """On the result of a `tool(once=True)` that has run: which function that was."""
     correction: bool
     """It has the user's role, but we wrote it."""
 

@@ -141,9 +141,8 @@ class _View:
             self._sent.append(turn.message | {"content": said, "tool_calls": [call.sent for call in work]})
             self._sent += (call.result for call in work if call.result)
             self._others_acted = True
-        if self._speaker in targets:
-            self._handoffs = [call for call in calls if call.target == self._speaker]
-            self._is_shared = len(targets) > 1
+        self._handoffs += (call for call in calls if call.target == self._speaker)
+        self._is_shared |= len(targets) > 1
 
     def _brief(self) -> None:
         """Just before the speaker's first message after a handoff. Mostly, nothing needs saying."""

@@ -239,10 +239,8 @@ class Client:
             check_agent(agent)
         run, context = self._new_run(), read_context(context_variables)
         entries, run.steps = yield Do(partial(self._required_store().read, conversation_id), for_store=True)
-        run.state, run.conversation_id = (
-            _with_agents(State(entries), Directory(self.agents, agent)),
-            conversation_id,
-        )
+        run.directory, run.conversation_id = Directory(self.agents, agent), conversation_id
+        run.state = _with_agents(State(entries), run.directory)
         run.given = Given(agent, context, type_named(run.state.options.get("output_type")))
         run.open_context()
         run.learn_from_history()

@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ..base.messages import Message
-from ..base.text import Json, canonical_json, content_text
+from ..base.text import Json, canonical_json, content_text, is_handoff_text
 from ..tools.tool import Tool, parse_arguments
 from .state import DENIED, REPEATED, Dialogue, OpenCall, State
 from .tool_call import Checked, Outcome
 
 MAX_SAME_RESULTS = 3
+DONE_BEFORE = "This call has been made already. Nothing was run, and nobody was transferred."
 
 
 def unless_repeated(
@@ -19,39 +20,49 @@ def unless_repeated(
     if isinstance(planned, Outcome) or call.delegate:
         return planned
     tool = planned.tool
-    if tool.once:
-        for arguments, answer in _taken_effect(state, call.name):
-            if _are_equal(tool, arguments, call, planned.arguments):
-                return Outcome(content_text(answer.get("content")), "repeated", answer.get("images") or [])
+    for earlier in _taken_effect(state, call.name) if tool.once else ():
+        assert earlier.answer
+        # Another agent may have a tool of its own under this name.
+        is_same_tool = earlier.speaker == call.speaker or earlier.answer.get("once") in (None, tool.code_name)
+        if is_same_tool and _are_equal(tool, earlier.arguments, call, planned.arguments):
+            text, images = content_text(earlier.answer.get("content")), earlier.answer.get("images") or []
+            return Outcome(
+                DONE_BEFORE if is_handoff_text(text) else text, "repeated", images, once=tool.code_name
+            )
     if not (tool.read_only or tool.repeatable or call.approved) and dialogue.streak(call) >= MAX_SAME_RESULTS:
         return Outcome(REPEATED, "repeated")
     return planned
 
 
-def _taken_effect(state: State, name: str) -> Iterator[tuple[str, Message]]:
-    """The arguments and the answer of each call of a tool that succeeded, or may have."""
-    ours = set()
-    for call in state.answered:
+def _taken_effect(state: State, name: str) -> Iterator[OpenCall]:
+    """Each call under a name that succeeded, or may have."""
+    ours = [call for call in state.answered if call.name == name]
+    answers = {id(call.answer) for call in ours}
+    passed = [call for call in _calls_in(state.root.history, name) if id(call.answer) not in answers]
+    for call in (*passed, *ours):
         assert call.answer
-        ours.add(id(call.answer))
-        if call.name == name and (not call.failed or _is_unknown(call.answer["content"])):
-            yield call.arguments, call.answer
-    sent: dict[object, str] = {}
-    for message in state.root.history:  # Of those that the caller passed, there is only the text to go by.
+        text = content_text(call.answer.get("content"))
+        is_unknown = text.startswith("Error: outcome unknown") or text.endswith("Its outcome is unknown.")
+        if not call.failed or is_unknown or "once" in call.answer:
+            yield call
+
+
+def _calls_in(history: list[Message], name: str) -> Iterator[OpenCall]:
+    """As far as messages tell: of those that the caller passed, there is no more to go by."""
+    sent: dict[object, OpenCall] = {}
+    for message in history:
         if calls := message.get("tool_calls"):
             sent = {
-                each.get("id"): each["function"].get("arguments") or "{}"
+                each.get("id"): OpenCall(
+                    "", "", name, each["function"].get("arguments") or "{}", message.get("sender")
+                )
                 for each in calls
                 if each["function"].get("name") == name
             }
-        elif message["role"] == "tool" and message.get("tool_call_id") in sent and id(message) not in ours:
-            text = content_text(message.get("content"))
-            if _is_unknown(text) or not text.startswith(("Error: ", DENIED)):
-                yield sent[message.get("tool_call_id")], message
-
-
-def _is_unknown(text: str) -> bool:
-    return text.startswith("Error: outcome unknown") or text.endswith("Its outcome is unknown.")
+        elif message["role"] == "tool" and (call := sent.pop(message.get("tool_call_id"), None)):
+            call.answer = message
+            call.failed = content_text(message.get("content")).startswith(("Error: ", DENIED))
+            yield call
 
 
 def _are_equal(tool: Tool, earlier: str, call: OpenCall, converted: Json) -> bool:

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 from ..base.containers import private_copy
 from ..base.messages import Message, is_from_user, transcript
 from ..base.text import Json, content_text, legal_name, well_formed
-from ..errors import ArgumentError
+from ..errors import ArgumentError, UsageError
 from ..schemas.steps import ManySteps, Step, total_usage
 from ..tools.tool import parse_arguments
 from ..types import PendingCall, Response, Snapshot
@@ -87,8 +88,12 @@ def _typed_output(run: Run) -> Any:
     root = run.state.root
     if run.output is not None or root.stop != "answer" or run.leaves_unjudged(root):
         return run.output
-    if root.history[-1].get("sender") != root.holder.name and "output_type" not in run.state.options:
-        return None  # The type of the agent who gets the next message says nothing of this answer.
+    if holder := root.answerer:  # The type is that agent's, not that of the one who gets the next message.
+        with suppress(UsageError):
+            holder.agent = holder.agent or (run.directory.find(holder.name) if run.directory else None)
+        if holder.agent is None:
+            return None
+        root = replace(root, holder=holder)
     type_is_lost = "output_type" in run.state.options and run.given.output_type is None
     if not type_is_lost and (output := run.output_of(root)):
         with suppress(ArgumentError):

@@ -46,6 +46,7 @@ class OpenCall:
     tool_call_id: str
     name: str
     arguments: str
+    speaker: str | None
     needs: Need | None = None
     shown: Json | None = None
     """Its arguments once checked and coerced."""
@@ -98,6 +99,8 @@ class Dialogue:
     queue: list[Holder] = field(default_factory=list)
     """Who gets a turn when this agent has answered."""
     then: Holder | None = None
+    answerer: Holder | None = None
+    """Who gave the answer, where its `then` has the conversation now."""
     final: str | None = None
     stop: StopReason | None = None
     called: set[str] = field(default_factory=set)
@@ -224,7 +227,8 @@ class State:
         if correction := entry.get("correction"):
             dialogue.history.append({"role": "user", "content": correction, "correction": True})
         for key, sent in zip(entry["keys"], message["tool_calls"] or (), strict=True):
-            call = OpenCall(key, sent["id"], sent["function"]["name"], sent["function"]["arguments"])
+            function = sent["function"]
+            call = OpenCall(key, sent["id"], function["name"], function["arguments"], dialogue.holder.name)
             dialogue.calls.append(call)
             dialogue.called.add(call.name)
             self.calls[key] = dialogue, call
@@ -330,6 +334,7 @@ def _pass_on(dialogue: Dialogue, then: Holder | None) -> None:
         dialogue.stop = None
         _give_turn(dialogue, dialogue.queue.pop(0))
     elif then:
+        dialogue.answerer = dialogue.holder
         _give_turn(dialogue, then)
 
 

@@ -59,6 +59,8 @@ class Outcome:
     declared: bool = False
     """It comes of a declared handoff."""
     reason: str | None = None
+    once: str | None = None
+    """The `code_name` of a tool that runs once, and now has."""
     saw_context: bool = True
     raised: Exception | None = None
     """To raise once the outcome is committed."""
@@ -118,6 +120,8 @@ def execute(
         raises = raises or error is seam.ending or isinstance(error, MiddlewareError)
         outcome = failure(call.name, error, tool, raises)
     outcome.timing, outcome.saw_context = watch.read(), tool.takes_context
+    if tool.once and (hasattr(seam, "returned") or not outcome.error):  # Middleware may have failed after it.
+        outcome.once = tool.code_name
     if tool.handoff:
         outcome.declared, outcome.reason = True, planned.arguments.get("reason")
     return outcome

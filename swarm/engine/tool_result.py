@@ -36,6 +36,8 @@ def commit_outcome(run: Run, dialogue: Dialogue, call: OpenCall, outcome: Outcom
     entry: entries.Answer = {"kind": "result", "call": call.id, "message": call.message(outcome.text)}
     if outcome.images:
         entry["message"]["images"] = outcome.images
+    if outcome.once:
+        entry["message"]["once"] = outcome.once
     if outcome.error:
         entry["failed"] = True
     shown = take_writes(run, entry, outcome)

@@ -5,7 +5,7 @@ from contextlib import aclosing
 from functools import partial
 from typing import Any
 
-from ..base.messages import is_from_user, said, text_of
+from ..base.messages import answer_text, is_from_user, said, text_of
 from ..base.text import Json, well_formed
 from ..core import AsyncStream, AsyncSwarm
 from ..schemas.base_schemas import UsageInfo
@@ -46,9 +46,11 @@ class Answer:
                         yield piece
             else:
                 self.response = outcome
-                if outcome.output is not None:  # A program will parse it, so it stands alone.
+                texts = _spoken(outcome.messages)
+                if outcome.output is not None:  # A program will parse it, so remarks on the way are left out.
                     self._said.clear()
-                for text in _spoken(outcome.messages[0 if outcome.output is None else -1 :]):
+                    texts = iter([answer_text(outcome.messages)])
+                for text in texts:
                     yield self._say(text)
             self._steps += self.response.record.steps
             if not self.response.pending or self.response.conversation_id:
@@ -59,13 +61,21 @@ class Answer:
 
     async def _as_they_come(self, chunks: AsyncStream) -> AsyncGenerator[str, None]:
         opening = withheld = False
-        half = ""
+        half, held = "", list[str]()
         async for chunk in chunks:
             if chunk.get("delim") == "start":
                 # A typed answer may yet be sent back for correction, and what is streamed stays said.
                 opening, withheld = True, is_typed(chunks.agent.output_type)
+                held.clear()
             elif "response" in chunk:
                 self.response = chunk["response"]
+            elif chunk.get("event") == "tool_result":
+                held.clear()
+            elif chunk.get("event") == "handoff" and held:  # It stands, as the next agent has its turn.
+                yield self._say(well_formed("".join(held)))
+                withheld, held = False, []
+            elif withheld and chunk.get("content"):
+                held.append(chunk["content"])
             elif not withheld and (text := chunk.get("content") or chunk.get("refusal")):
                 text, half = half + text, ""
                 if "\ud800" <= text[-1] <= "\udbff":  # The chunk ends inside an emoji.

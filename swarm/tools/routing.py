@@ -66,8 +66,8 @@ class Routing(Middleware):
 
 
 def _question(calls: list[Json]) -> str | None:
-    if [call["function"]["name"] for call in calls] == [ASK_USER]:
+    if all(call["function"]["name"] == ASK_USER for call in calls):
         with suppress(ArgumentError):
-            question = parse_arguments(calls[0]["function"]["arguments"]).get("question")
-            return question if isinstance(question, str) and question.strip() else None
+            asked = [parse_arguments(call["function"]["arguments"]).get("question") for call in calls]
+            return " ".join(each.strip() for each in asked if isinstance(each, str)).strip() or None
     return None

@@ -1,5 +1,6 @@
 """The one shape that every kind of tool is compiled to, and tools that come as a JSON Schema."""
 
+import inspect
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -40,6 +41,12 @@ class Tool:
     """What it was made from: an entry of the agent's `functions`, or else None."""
     stand_in: bool = False
     """It answers in the place of the app's own tool, so none of the app's ways to run tools gets it."""
+
+    @property
+    def code_name(self) -> str:
+        """It tells apart the tools that different agents have under one name."""
+        function = inspect.unwrap(self.function) if self.function else None
+        return f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', self.name)}"
 
     @property
     def schema_only(self) -> bool:

@@ -78,6 +78,15 @@ def test_rejected_typed_answers_and_corrections_stay_inside(serve, server, strea
     assert web.get("/v1/conversations/c1").json()["messages"] == [user("Which?"), assistant(text)]
 
 
+@pytest.mark.parametrize("typed", ["A", "B", "AB"])
+def test_every_answer_of_a_queue_is_sent_whichever_is_typed(serve, server, stream, typed):
+    desks = [Agent(name=name, output_type=Ticket if name in typed else "final") for name in "AB"]
+    answers = ['{"number":1}', '{"number":2}']
+    server.script([call("transfer_to_a"), call("transfer_to_b")], *answers)
+    text = serve(Server(Agent(name="Triage", handoffs=desks))).ask("Hi", stream=stream)
+    assert text.split("\n\n") == answers
+
+
 def test_a_typed_answer_that_never_comes_shows_nothing(serve, server, stream):
     server.default = "seven"
     assert serve(Server(Agent(name="Triage", output_type=Ticket), max_turns=2)).ask("Hi", stream=stream) == ""

@@ -54,3 +54,10 @@ def test_once_holds_for_the_whole_conversation_and_for_an_unknown_outcome(restar
     server.script([call("pay", amount=5), call("pay", amount=6)], "Done.")
     first, second = restart().run(agent, **C).messages[1:3]
     assert ran == [5, 6] and first["content"] == "Paid." and "outcome unknown" in second["content"]
+
+
+def test_a_typed_answer_is_read_back_though_then_has_the_conversation(restart, server):
+    agent = Agent(name="Counter", output_type=list[int], then=Agent(name="Triage"))
+    server.script("[1, 2]")
+    outputs = [restart().run(agent, run_id="r", **C).output for _ in range(2)]
+    assert [*outputs, restart(agent).load("c").output] == [[1, 2]] * 3
