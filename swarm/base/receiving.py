@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from .messages import is_from_user
 from .text import Json, content_text, handoff_target, is_handoff_text, is_lost_handoff, json_bytes, parse_json
 
-NOTE = "[A note from the system, not from the user: {}]"
+NOTE_START = "[A note from the system, not from the user: "
 FIRST_OF_SEVERAL = (
     "the user's message is shared among colleagues. Do only your part{}. They will do the rest."
 )
@@ -183,4 +183,4 @@ def _in_turns(history: list[Json], speaker: str) -> list[_Turn]:
 
 
 def _note(text: str) -> Json:
-    return {"role": "user", "content": NOTE.format(text), "correction": True}
+    return {"role": "user", "content": f"{NOTE_START}{text}]", "correction": True}

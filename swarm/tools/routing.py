@@ -4,6 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..base.effects import Flow
+from ..base.receiving import NOTE_START
 from ..base.text import Json
 from ..errors import ArgumentError, OutputError, UsageError
 from ..middleware import Ask, Middleware, Reply, Request, Turn
@@ -15,7 +16,7 @@ INSTRUCTION = (
     f"Never answer in text: call a tool. If you cannot tell yet what the user needs, call {ASK_USER}."
 )
 CORRECTION = (
-    "[A note from the system, not from the user: that text was not shown, and it transfers nobody. "
+    f"{NOTE_START}that text was not shown, and it transfers nobody. "
     f"Call the transfer tool that fits the user's message, or else {ASK_USER}.]"
 )
 

@@ -12,6 +12,7 @@ from openai.types.chat import ChatCompletion, ChatCompletionChunk
 from pydantic import BaseModel
 
 from swarm import Agent, Swarm
+from swarm.base.receiving import NOTE_START
 from swarm.errors import MissingExtraError, ModelError, UsageError
 from swarm.models import local
 from swarm.models.local import LocalClient
@@ -296,6 +297,7 @@ def test_smollm2_is_not_shown_a_handoff_nor_offered_it_again_until_the_user_spea
     prompt, tools = template.render(messages, [ADD, ROUTE])
     assert tools == [ADD] and "route" not in prompt and "42</tool_response>\nNow answer me" in prompt
     assert template.render(messages + user(), [ADD, ROUTE])[1] == [ADD, ROUTE]
+    assert template.render(messages + user(f"{NOTE_START}go on]"), [ADD, ROUTE])[1] == [ADD]
 
 
 @pytest.mark.parametrize("source", [CHATML, WITH_TOOLS, DROPS_CALLS])

@@ -5,7 +5,6 @@ import pytest
 from examples import support
 from swarm import Agent, Provider, Swarm
 from swarm.base.messages import transcript
-from swarm.history import no_tool_traffic
 from tests.models.dialects import entry
 from tests.modes import user
 
@@ -32,8 +31,6 @@ def test_a_refund_is_handed_off_and_made(client, stream, monkeypatch):
     support.database.cache_clear()
     for agent in (support.triage, support.sales, support.refunds):
         monkeypatch.setattr(agent, "model_settings", SETTINGS)
-    # Shown the handoff's result, this small model imitates it instead of calling a tool.
-    monkeypatch.setattr(support.refunds, "history", no_tool_traffic)
 
     # The small model may go on calling tools after the refund. That is its judgement, not the wire's.
     response = client.run(support.triage, user("I want a refund for order A-17."), stream=stream, max_turns=4)

@@ -15,6 +15,7 @@ from typing import Any, NoReturn
 from jinja2 import Template, TemplateError, meta
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from ...base.receiving import NOTE_START
 from ...base.text import Json, content_text, is_handoff_text, well_formed
 from ...tools.output import FINAL_ANSWER
 from ...tools.tool import tool_schema
@@ -155,7 +156,7 @@ def _without_handoffs(messages: list[Json], tools: list[Json]) -> tuple[list[Jso
             taken.add(calls[0]["function"]["name"])
             kept.pop()
             continue
-        if message["role"] == "user":
+        if message["role"] == "user" and not message["content"].startswith(NOTE_START):
             taken.clear()
         kept.append(message)
     return kept, [tool for tool in tools if tool["function"]["name"] not in taken]
