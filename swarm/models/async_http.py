@@ -6,7 +6,7 @@ errors stay the SDK's, and it steps aside for a proxy and for anything that hook
 """
 
 from collections.abc import AsyncIterator
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from urllib.request import getproxies
 
@@ -17,10 +17,16 @@ import openai
 _FAILURES = (aiohttp.ClientError, TimeoutError)
 
 
+@lru_cache(maxsize=16)
+def _timeout(pool: float | None, connect: float | None, read: float | None) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(connect=pool, sock_connect=connect, sock_read=read)
+
+
 class DirectClient(openai.DefaultAioHttpClient):
     def __init__(self) -> None:
         super().__init__()
         self._proxied = not getproxies().keys().isdisjoint(("http", "https", "all"))
+        self._last_headers: tuple[list[tuple[bytes, bytes]], list[tuple[str, str]]] = [], []
 
     @cached_property
     def _session(self) -> aiohttp.ClientSession:
@@ -37,20 +43,26 @@ class DirectClient(openai.DefaultAioHttpClient):
         if options or self._proxied or self._is_hooked() or request.url.userinfo or request.method != "POST":
             return await super().send(request, stream=stream, **options)
         seconds = request.extensions["timeout"]
-        timeout = aiohttp.ClientTimeout(
-            connect=seconds["pool"], sock_connect=seconds["connect"], sock_read=seconds["read"]
-        )
+        # aiohttp would otherwise search for the payload's type.
+        payload = aiohttp.BytesPayload(await request.aread(), content_type="application/json")
         try:
             answer = await self._session.post(
                 str(request.url),
-                data=await request.aread(),
-                headers=request.headers.multi_items(),
-                timeout=timeout,
+                data=payload,
+                headers=self._decoded(request.headers),
+                timeout=_timeout(seconds["pool"], seconds["connect"], seconds["read"]),
             )
             body: dict[str, Any] = {"stream": _Body(answer)} if stream else {"content": await answer.read()}
         except _FAILURES as error:
             raise _as_httpx(error) from None
         return httpx2.Response(answer.status, headers=answer.raw_headers, request=request, **body)
+
+    def _decoded(self, headers: httpx2.Headers) -> list[tuple[str, str]]:
+        """From one request to the next only the length differs, which aiohttp works out."""
+        raw = [pair for pair in headers.raw if pair[0] != b"Content-Length"]
+        if raw != self._last_headers[0]:
+            self._last_headers = raw, [pair for pair in headers.multi_items() if pair[0] != "content-length"]
+        return self._last_headers[1]
 
     def _is_hooked(self) -> bool:
         send = httpx2.AsyncClient.send

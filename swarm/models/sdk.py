@@ -4,6 +4,7 @@ Private parts are used only for speed, so where one is missing the SDK's public 
 
 - `client._build_request` and the fields of its argument. Without them the SDK builds every request.
 - `resource._client`, and the modules that define the clients. Without them requests go through `create`.
+- `FinalRequestOptions`. Without it the client's `post` makes them for each request.
 - The network backend of its HTTP client's pool. Without it a request takes two writes.
 
 The SDK is slow to import, so nothing here imports it until a client is made or used.
@@ -134,6 +135,24 @@ def post_defaults() -> tuple[type, Json]:
 
     unset = dict.fromkeys(("headers", "max_retries", "timeout", "post_parser"), not_given)
     return httpx2.Response, unset | {"params": {}, "security": {"bearer_auth": True}}
+
+
+def plain_post(path: str, content: Any) -> Any:
+    """What `post` would hand to `request`, at a fraction of its cost. None if the SDK has changed."""
+    template = _post_template(path)
+    return template and template.model_copy(
+        update={"content": content, "idempotency_key": os.urandom(16).hex()}
+    )
+
+
+@cache
+def _post_template(path: str) -> Any:
+    with suppress(ImportError, AttributeError, TypeError):
+        from openai._models import FinalRequestOptions
+
+        if {"content", "idempotency_key"} <= FinalRequestOptions.model_fields.keys():
+            return FinalRequestOptions.construct(method="post", url=path, **post_defaults()[1])
+    return None
 
 
 def is_stock_client(client: Any, resource: Any) -> bool:

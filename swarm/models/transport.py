@@ -1,12 +1,11 @@
 """Sending a request through a client, and reading what comes back as plain dicts.
 
 `create` spends most of a call's CPU on walking the request and on building reply objects. For a stock
-client we therefore post the bytes with the SDK's own `post`, which keeps its auth, retries and errors.
+client we therefore post the bytes through the SDK's own `request`, which keeps its auth, retries and errors.
 Anything that mocks, wraps or instruments `create` must still see the call, so there we step aside.
 """
 
 import inspect
-import os
 from functools import cache, partial
 from typing import Any
 
@@ -17,7 +16,7 @@ from ..base.effects import END, Closing, Do, Flow, Pull
 from ..base.text import Json, clip, json_bytes, parse_json
 from ..errors import ModelError
 from .request import SDK_OPTIONS
-from .sdk import is_stock, is_stock_client, post_defaults
+from .sdk import is_stock, is_stock_client, plain_post, post_defaults
 
 _OPTION_NAMES = dict(zip(SDK_OPTIONS, ("headers", "params", "timeout"), strict=True))
 
@@ -28,15 +27,18 @@ def post(client: Any, resource: Any, path: str, request: Json) -> Flow[Any]:
         return (yield create(resource, request))
     response_type, unset = post_defaults()
     body = dict(request)
-    options = unset | {name: body.pop(key) for key, name in _OPTION_NAMES.items() if key in body}
-    options["idempotency_key"] = os.urandom(16).hex()  # Or the SDK makes a UUID, at several times the cost.
+    options = {name: body.pop(key) for key, name in _OPTION_NAMES.items() if key in body}
     body |= body.pop("extra_body", None) or {}
+    stream, kind = bool(body.get("stream")), type(client).__name__
     # Azure's client reads the deployment from the body, so it needs a dict.
-    is_azure = "Azure" in type(client).__name__
-    payload = {"body": _sendable(body)} if is_azure else {"content": json_bytes(body)}
-    stream = bool(body.get("stream"))
-    send = partial(client.post, path, cast_to=response_type, options=options, stream=stream, **payload)
-    return (yield Do(send))
+    payload = {"body": _sendable(body)} if "Azure" in kind else {"content": json_bytes(body)}
+    if not options and "content" in payload and (ready := plain_post(path, payload["content"])):
+        send = partial(client.request, response_type, ready, stream=stream)
+    else:
+        send = partial(
+            client.post, path, cast_to=response_type, options=unset | options, stream=stream, **payload
+        )
+    return (yield Do(send, inline=kind.startswith("Async")))
 
 
 def offers_responses(client: Any) -> bool:
