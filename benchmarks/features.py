@@ -110,7 +110,7 @@ def typed_output(size):
 
 
 def many_calls(size):
-    return Agent(functions=[fresh_tool(0)]), [[call("find_0", query="x")] * size, "Done"], {}
+    return Agent(functions=[fresh_tool(0)]), [[call("find_0", query=str(n)) for n in range(size)], "Done"], {}
 
 
 RUNS = {
@@ -166,7 +166,9 @@ def through_each_interface(make, size, server):
 def long_record(steps):
     """Always ten turns: each turn sends the whole history, which would hide what the record costs."""
     agent = Agent(instructions="Rule. " * 2000, functions=[fresh_tool(0)])
-    model = ScriptedClient(*[[call("find_0", query="x")] * (steps // 10 - 1)] * 10)
+    model = ScriptedClient(
+        *([call("find_0", query=f"{turn} {n}") for n in range(steps // 10 - 1)] for turn in range(10))
+    )
     return Swarm(model).run(agent, ASK, max_turns=10).record
 
 

@@ -13,7 +13,7 @@ from functools import partial
 from rich.console import Console
 
 from swarm import Agent
-from swarm.graph import agents_by_name
+from swarm.graph import reachable
 from swarm.repl.screen import Screen
 
 SHAPES = {
@@ -76,7 +76,7 @@ def main():
         print(f"streaming {name}, 4 kB / 40 kB / 400 kB: {' / '.join(f'{each:.0f}' for each in times)} ms")
         met &= times[1] < 15 * times[0] and times[2] < 15 * times[1]
     for count, rows in ((5, 0), (5, 100_000), (50, 0)):
-        spent = cpu(partial(agents_by_name, ring(count, rows)), 10)
+        spent = cpu(partial(reachable, [ring(count, rows)]), 10)
         print(f"finding {count} agents with 6 tools each, beside {rows:,} rows of data: {spent:.2f} ms")
     sys.exit(0 if met else 1)
 
