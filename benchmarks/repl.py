@@ -76,7 +76,7 @@ def main():
         print(f"streaming {name}, 4 kB / 40 kB / 400 kB: {' / '.join(f'{each:.0f}' for each in times)} ms")
         met &= times[1] < 15 * times[0] and times[2] < 15 * times[1]
     for count, rows in ((5, 0), (5, 100_000), (50, 0)):
-        spent = cpu(partial(reachable, [ring(count, rows)]), 10)
+        spent = cpu(partial(reachable, ring(count, rows)), 10)
         print(f"finding {count} agents with 6 tools each, beside {rows:,} rows of data: {spent:.2f} ms")
     sys.exit(0 if met else 1)
 
