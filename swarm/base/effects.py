@@ -53,13 +53,8 @@ class Pull:
 
     def direct(self) -> Generator[Any, None, None] | None:
         """The iterator, where a driver would only call `next` on it. A flow that does so spares each item the trip."""
-        if type(self.iterator) is not GeneratorType:
-            return None
-        try:
-            asyncio.get_running_loop()
-        except RuntimeError:
-            return self.iterator
-        return None
+        may_block = asyncio._get_running_loop() is None
+        return self.iterator if may_block and type(self.iterator) is GeneratorType else None
 
 
 @dataclass(slots=True)

@@ -103,12 +103,8 @@ class _View:
             message = turn.message
             is_own = message["role"] == "assistant" and message.get("sender") == self._speaker
             if is_from_user(message):
-                self._handoffs, self._is_shared, self._others_acted, self._has_spoken = (
-                    [],
-                    False,
-                    False,
-                    False,
-                )
+                self._handoffs = []
+                self._is_shared = self._others_acted = self._has_spoken = False
             elif is_own:
                 self._brief()
                 self._has_spoken = True

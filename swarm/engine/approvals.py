@@ -93,14 +93,9 @@ def _holds_by_other_reading(asked: partial[Any], checked: Checked) -> Flow[bool]
     clashes = [key for key in _ALL if key in asked.keywords and isinstance(checked.arguments.get(key), dict)]
     if clashes:
         with suppress(Exception):  # Then the predicate meant the tool's own.
-            return bool((yield Do(partial(asked, **dict.fromkeys(clashes, _with_defaults(checked))))))
+            values = checked.tool.with_defaults(checked.arguments)
+            return bool((yield Do(partial(asked, **dict.fromkeys(clashes, values)))))
     return False
-
-
-def _with_defaults(checked: Checked) -> Json:
-    declared = _named_parameters(checked.tool.function) if checked.tool.function else {}
-    defaults = {key: each.default for key, each in declared.items() if each.default is not each.empty}
-    return defaults | checked.arguments
 
 
 def _bind(rule: Callable[..., Any], checked: Checked, context: Json) -> partial[Any]:
@@ -111,7 +106,7 @@ def _bind(rule: Callable[..., Any], checked: Checked, context: Json) -> partial[
     """
     declared = _named_parameters(checked.tool.function) if checked.tool.function else {}
     in_schema = checked.tool.schema["function"].get("parameters", {}).get("properties", {})
-    values = _with_defaults(checked)
+    values = checked.tool.with_defaults(checked.arguments)
     undeclared = values.keys() - in_schema.keys() - declared.keys()
     offered: Json = dict.fromkeys(_ALL, values)
     offered |= {key: value for key, value in values.items() if key not in undeclared} | {CONTEXT: context}

@@ -1,6 +1,5 @@
 """Calls that are not run because they have been: `tool(once=True)`, and a call that goes round in circles."""
 
-import inspect
 from collections.abc import Iterator
 from contextlib import suppress
 
@@ -70,7 +69,6 @@ def _are_equal(tool: Tool, earlier: str, call: OpenCall, converted: Json) -> boo
     if canonical_json(earlier) == canonical_json(call.arguments):
         return True
     with suppress(Exception):  # They no longer fit, or cannot be compared.
-        parameters = inspect.signature(tool.function).parameters if tool.function else {}
-        defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
-        return bool(defaults | tool.check(parse_arguments(earlier)) == defaults | converted)
+        before = tool.check(parse_arguments(earlier))
+        return bool(tool.with_defaults(before) == tool.with_defaults(converted))
     return False

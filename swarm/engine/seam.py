@@ -32,7 +32,7 @@ class MiddlewareError(UsageError):
 class Seam:
     """It is the `Turn` that middleware is given. `layers` are the outermost first."""
 
-    # Swarm's methods know less than middleware does, so compat.py must see what was changed on the way.
+    # Swarm's methods know less than middleware does, so compat/ must see what was changed on the way.
     prepared: Request
     """The request as the agent put it."""
     sent: Request

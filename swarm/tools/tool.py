@@ -48,6 +48,12 @@ class Tool:
         function = inspect.unwrap(self.function) if self.function else None
         return f"{getattr(function, '__module__', '')}.{getattr(function, '__qualname__', self.name)}"
 
+    def with_defaults(self, arguments: Json) -> Json:
+        """Checked arguments, and the function's defaults for those that were left out."""
+        parameters = inspect.signature(self.function).parameters if self.function else {}
+        defaults = {name: each.default for name, each in parameters.items() if each.default is not each.empty}
+        return defaults | arguments
+
     @property
     def schema_only(self) -> bool:
         return self.function is None and self.delegate is None
