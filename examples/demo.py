@@ -16,18 +16,18 @@ model: HuggingFaceTB/SmolLM2-1.7B-Instruct. The first run downloads 3.4 GB from 
 Loading it takes about half a minute and 7 GB of memory."""
 
 
-def choose_client():
+def choose_provider():
     provider = os.environ.get("SWARM_PROVIDER") or (os.environ.get("OPENAI_API_KEY") and "openai")
     if provider:
         print(f"Using the provider that you configured: {provider}.")
-        return Swarm()
+        return None
     os.environ.pop("SWARM_MODEL", None)  # A name meant for another provider must not start a download.
     print(LOCAL_NOTICE)
-    return Swarm(provider="local")
+    return "local"
 
 
 def main():
-    with choose_client() as client:
+    with Swarm(provider=choose_provider()) as client:
         print(f"\nCustomer: {QUESTION}\n", flush=True)
         messages = [{"role": "user", "content": QUESTION}]
         stream = client.run(support.triage, messages, max_turns=6, stream=True)

@@ -4,22 +4,33 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .agent import Agent
+    from .agent import Agent, Human
     from .core import AsyncStream, AsyncSwarm, Stream, Swarm
-    from .errors import SwarmError, ToolError
+    from .errors import Blocked, Retry, SwarmError, ToolError
     from .middleware import Middleware
     from .models.providers import Provider, add_provider
     from .tools.function import tool
     from .types import CallId, Image, PendingCall, Response, Result
 
 __all__ = [
-    "Agent", "AsyncStream", "AsyncSwarm", "CallId", "Image", "Middleware", "PendingCall", "Provider",
-    "Response", "Result", "Stream", "Swarm", "SwarmError", "ToolError", "add_provider", "tool",
+    "Agent", "AsyncStream", "AsyncSwarm", "Blocked", "CallId", "Human", "Image", "Middleware", "PendingCall",
+    "Provider", "Response", "Result", "Retry", "Stream", "Swarm", "SwarmError", "ToolError", "add_provider", "tool",
 ]  # fmt: skip
 
 # Loaded on first use, so that `swarm --help` does not wait for pydantic.
-_HOMES = ("errors", "types", "core", "tools.function", "models.providers")
-_SUBMODULES = ("core", "errors", "history", "middleware", "repl", "schemas", "testing", "types", "util")
+_HOMES = ("errors", "agent", "types", "core", "tools.function", "models.providers")
+_SUBMODULES = (
+    "core",
+    "errors",
+    "guards",
+    "history",
+    "middleware",
+    "repl",
+    "schemas",
+    "testing",
+    "types",
+    "util",
+)
 
 if not TYPE_CHECKING:
 

@@ -6,9 +6,18 @@ import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Mapping, ValuesView
 from dataclasses import InitVar, dataclass
+from dataclasses import field as dataclass_field
 from typing import TYPE_CHECKING, Any
 
-from pydantic import BaseModel, ConfigDict, Field, field_serializer, field_validator, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    StrictBool,
+    field_serializer,
+    field_validator,
+    model_validator,
+)
 
 from .errors import UsageError
 from .schemas.mcp import MCPConnection, MultipleMCPConnections
@@ -24,7 +33,7 @@ ALIASES = {
     "tools_list_dictionary": "functions",
 }
 
-_ONE_OR_MANY = frozenset({"handoffs", "fallback", "mcp_connections", "middleware"})
+_ONE_OR_MANY = frozenset({"handoffs", "fallback", "mcp_connections", "middleware", "former_names"})
 _comparing: set[tuple[int, int, int]] = set()
 
 
@@ -43,6 +52,8 @@ class Agent(BaseModel):
     handoffs: list[Agent] = Field(default_factory=list)
     routes_only: bool = False
     then: Agent | None = None
+    enabled: StrictBool | Callable[..., Any] = True
+    former_names: list[str] = Field(default_factory=list)
     provider: Any = Field(default=None, exclude=True)  # It may hold a key.
     model_settings: Mapping[str, Any] | Callable[..., Any] | None = None
     fallback: list[str | dict[str, Any]] = Field(default_factory=list)
@@ -108,7 +119,7 @@ class Agent(BaseModel):
                 raise not_a_tool(each)
         return functions
 
-    @field_validator("fallback", "mcp_connections", "middleware", mode="before")
+    @field_validator("fallback", "mcp_connections", "middleware", "former_names", mode="before")
     @classmethod
     def _one_or_many(cls, value: Any) -> list[Any]:
         return as_list(value)
@@ -127,12 +138,12 @@ class Agent(BaseModel):
         return then.name if then else None
 
     @field_serializer(
-        "functions", "instructions", "model_settings", "history", "output_type", when_used="json"
+        "functions", "instructions", "model_settings", "history", "output_type", "enabled", when_used="json"
     )
     def _code_by_name(self, value: Any) -> Any:
         if isinstance(value, list):
             return [_label(each) for each in value]
-        return value if isinstance(value, str | dict | None) else _label(value)
+        return value if isinstance(value, str | dict | bool | None) else _label(value)
 
     def run(self, task: str | list[Any], *, client: Any = None, **options: Any) -> Any:
         """Do one task. Returns the final text, the typed output, or the calls to schema-only tools."""
@@ -140,9 +151,22 @@ class Agent(BaseModel):
 
         return run_task(self, task, client, options)
 
-    def as_tool(self, name: str | None = None, description: str | None = None) -> Delegate:
-        """A tool that gives this agent a task of its own and returns its answer to the caller."""
-        return Delegate(self, name, description)
+    async def run_async(self, task: str | list[Any], *, client: Any = None, **options: Any) -> Any:
+        """`run`, awaited. The client is an `AsyncSwarm`, or anything that one takes."""
+        from .task import run_task_async
+
+        return await run_task_async(self, task, client, options)
+
+    def as_tool(
+        self, name: str | None = None, description: str | None = None, *, parallel: bool = False
+    ) -> Delegate:
+        """A tool that gives this agent a task of its own and returns its answer to the caller.
+
+        With `parallel`, it works at the same time as other such delegates that the reply calls.
+        """
+        if isinstance(self, Human):
+            raise UsageError(f"{self.name!r} is a person, and cannot be a delegate. Put it in handoffs=.")
+        return Delegate(self, name, description, {"parallel": True} if parallel else {})
 
     if not TYPE_CHECKING:  # Type checkers would take it to allow any attribute.
 
@@ -174,6 +198,13 @@ class Agent(BaseModel):
             yield "handoffs", self._handoff_names(self.handoffs)
 
 
+class Human(Agent):
+    """A person. A run that reaches one makes no model call, and ends with `stop_reason="human"`."""
+
+    def __init__(self, name: str = "Human", description: str | None = None, **fields: Any) -> None:
+        super().__init__(name=name, description=description, **fields)
+
+
 @dataclass(frozen=True)
 class Delegate:
     """What `Agent.as_tool` returns."""
@@ -181,6 +212,8 @@ class Delegate:
     agent: Agent
     name: str | None = None
     description: str | None = None
+    settings: Mapping[str, Any] = dataclass_field(default_factory=dict, hash=False)
+    """Those of `tool(...)`."""
 
 
 def check_agent(agent: object) -> None:

@@ -29,7 +29,9 @@ def check(*roots: Agent, defined: Iterable[Agent] = ()) -> list[Finding]:
     agents = reachable(roots)
     findings = [
         Finding(name, f"{count} agents have this name. Stores, records and evals tell agents apart by name.")
-        for name, count in Counter(agent.name for agent in agents).items()
+        for name, count in Counter(
+            name for agent in agents for name in {agent.name, *agent.former_names}
+        ).items()
         if count > 1
     ]
     checked: set[int] = set()
@@ -60,6 +62,9 @@ def _agent_problems(agent: Agent) -> Iterator[str]:
     except UsageError as error:
         yield str(error)
         return
+    for tool in tools.values():
+        for name in tools.keys() & set(tool.former_names) - {tool.name}:
+            yield f"{name} is a former name of {tool.name} and the name of another tool, which would get its waiting calls."
     forced = chosen_tool(agent.tool_choice)
     if forced and forced not in (*tools, FINAL_ANSWER) and not agent.mcp_connections:
         yield f"tool_choice is {forced!r}, which is not one of its tools."

@@ -1,18 +1,22 @@
 """`Swarm` and `AsyncSwarm`: the same flows (see engine/client.py), under the two drivers."""
 
-from collections.abc import AsyncIterator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from math import inf
 from typing import Any, Literal, Self, TypedDict, Unpack, overload
 
 from .agent import Agent as Agent
-from .base.effects import Flow, drive, drive_async, finish, finish_async
+from .base.effects import finish, finish_async
 from .base.text import Json
 from .compat import AsyncSwarmMethods, SwarmMethods
-from .engine.response import snapshot_of
-from .engine.run import Run
-from .engine.start import read_decisions
+from .engine.entries import WITH_A_STEP as WITH_A_STEP
+from .engine.entries import decision_kind as decision_kind
+from .engine.given import read_by as read_by
+from .engine.given import read_decisions
+from .engine.response import Need, needs_of, snapshot_of
 from .engine.state import State
 from .middleware import Middleware
+from .streams import AsyncStream as AsyncStream
+from .streams import Stream as Stream
 from .types import Response as Response
 from .types import Result as Result
 from .types import Snapshot
@@ -27,6 +31,7 @@ class RunOptions(TypedDict, total=False):
     token_budget: int | None
     conversation_id: str | None
     run_id: str | None
+    first_agent: Agent | None
     middleware: Middleware | Sequence[Middleware]
 
 
@@ -34,6 +39,8 @@ class Decisions(TypedDict, total=False):
     approve: Iterable[str]
     deny: Mapping[str, str] | Iterable[str] | None
     results: Mapping[str, Any] | None
+    edit: Mapping[str, Mapping[str, Any]] | None
+    by: str | None
     context_variables: Context
     agent: Agent | None
     output_type: Any
@@ -41,58 +48,22 @@ class Decisions(TypedDict, total=False):
     debug: bool
 
 
-class _RunView:
-    """What `stream=True` returns. Nothing happens between pulls, so dropping a stream stops its run."""
-
-    _run: Run
-
-    @property
-    def agent(self) -> Agent:
-        """The agent whose turn it is, once the first chunk has come."""
-        return self._run.state.root.agent
-
-    def stop(self) -> None:
-        """Let this turn and its tools finish, then end with a response whose reason is `stopped`."""
-        self._run.stop_asked = True
-
-
-class Stream(_RunView, Iterator[Json]):
-    def __init__(self, run: Run, flow: Flow[Response]) -> None:
-        self._run, self._chunks = run, drive(flow)
-
-    def __next__(self) -> Json:
-        return next(self._chunks)
-
-    def close(self) -> None:
-        """End the run now and release its connection."""
-        self._chunks.close()
-        finish(self._run.released())
-
-
-class AsyncStream(_RunView, AsyncIterator[Json]):
-    def __init__(self, run: Run, flow: Flow[Response]) -> None:
-        self._run, self._chunks = run, drive_async(flow, [])
-
-    async def __anext__(self) -> Json:
-        return await anext(self._chunks)
-
-    async def aclose(self) -> None:
-        """End the run now and release its connection."""
-        await self._chunks.aclose()
-        await finish_async(self._run.released())
-
-    def __del__(self) -> None:
-        self._run.release()  # The event loop closes the rest later, when the next message may have come.
-
-
 def snapshot(entries: Iterable[Any]) -> Snapshot:
     """How a conversation stands, from the entries that `Store.read` or `Store.export` gives."""
     return snapshot_of(State(entries))
 
 
-def decided_ids(approve: Any = (), deny: Any = None, results: Any = None) -> set[str]:
+def needs(entries: Iterable[Any]) -> list[Need]:
+    """The agents and tools that a conversation cannot go on without."""
+    return list(needs_of(State(entries)))
+
+
+def decided_ids(
+    approve: Any = (), deny: Any = None, results: Any = None, edit: Any = None, by: Any = None
+) -> set[str]:
     """The calls that these arguments of `resume` decide. It refuses what `resume` would for their shape."""
-    return set(read_decisions(approve, deny, results))
+    read_by(by)
+    return set(read_decisions(approve, deny, results, edit))
 
 
 def _named(fourth: Any, last: tuple[Any, ...]) -> Any:
@@ -155,6 +126,18 @@ class Swarm(SwarmMethods):
         """A stored conversation as it stands, with the context that a run given these values would have."""
         return finish(self._load_flow(conversation_id, context_variables, agent))
 
+    def update(
+        self,
+        conversation_id: str,
+        *,
+        messages: Sequence[Any] = (),
+        context_variables: Context = None,
+        agent: Agent | str | None = None,
+        by: str | None = None,
+    ) -> Response:
+        """Write to a stored conversation with no model call. Returns what `load` would."""
+        return finish(self._update_flow(conversation_id, messages, context_variables, agent, by))
+
     def peek(self, conversation_id: str) -> Snapshot:
         """Its messages and waiting calls, even if its agents are gone."""
         return finish(self._peek_flow(conversation_id))
@@ -213,6 +196,17 @@ class AsyncSwarm(AsyncSwarmMethods):
         self, conversation_id: str, context_variables: Context = None, *, agent: Agent | None = None
     ) -> Response:
         return await finish_async(self._load_flow(conversation_id, context_variables, agent))
+
+    async def update(
+        self,
+        conversation_id: str,
+        *,
+        messages: Sequence[Any] = (),
+        context_variables: Context = None,
+        agent: Agent | str | None = None,
+        by: str | None = None,
+    ) -> Response:
+        return await finish_async(self._update_flow(conversation_id, messages, context_variables, agent, by))
 
     async def peek(self, conversation_id: str) -> Snapshot:
         return await finish_async(self._peek_flow(conversation_id))

@@ -29,10 +29,10 @@ class Directory:
         if len(found) > 1:
             raise UsageError(f"Two agents are named {name!r}, and a store knows agents by name. Rename one.")
         if not found:
-            known = dict.fromkeys(name for place in (*self._own_places, *self._registered) for name in place)
             raise UsageError(
                 f"The conversation is with agent {name!r}, which this client does not know "
-                f"(it knows: {', '.join(known) or 'none'}). Add it to Swarm(agents=[...])."
+                f"(it knows: {self._known()}). Add it to Swarm(agents=[...]), or, if it was "
+                f"renamed, give it former_names=[{name!r}]."
             )
         if unregistered and not (self._own and any(agent is found[0] for agent in reachable([self._own]))):
             raise UsageError(
@@ -40,6 +40,29 @@ class Directory:
                 "one in Swarm(agents=[...]). Pass agent= as you did to run."
             )
         return found[0]
+
+    def named(self, name: str) -> Agent:
+        """For a name that the caller gives."""
+        if not _first(name, self._registered):
+            raise UsageError(
+                f"There is no agent named {name!r} in Swarm(agents=[...]), which reach: {self._known()}."
+            )
+        return self.find(name)
+
+    def check_known(self, agent: Agent) -> None:
+        if not _first(agent.name, self._registered):
+            raise UsageError(
+                f"Agent {agent.name!r} is unknown to this client. Add it to Swarm(agents=[...])."
+            )
+
+    def _known(self) -> str:
+        places = (*self._own_places, *self._registered)
+        return (
+            ", ".join(
+                dict.fromkeys(each.name for place in places for named in place.values() for each in named)
+            )
+            or "none"
+        )
 
     def check_origin(self, agent: Agent, first_name: str, stored_likeness: str | None) -> None:
         """A namesake that only some other agent leads to was perhaps not known when the conversation ran."""
@@ -87,7 +110,8 @@ def _code_name(part: Any) -> str:
 def _by_name(agents: Iterable[Agent]) -> dict[str, list[Agent]]:
     named: dict[str, list[Agent]] = {}
     for agent in {id(agent): agent for agent in agents}.values():
-        named.setdefault(agent.name, []).append(agent)
+        for name in {agent.name, *agent.former_names}:
+            named.setdefault(name, []).append(agent)
     return named
 
 

@@ -28,6 +28,25 @@ class ArgumentError(ToolError):
     """The model's call does not fit the tool, so the tool did not run."""
 
 
+class Blocked(ToolError):
+    """For guards to raise. Its text is the reply to the user or, for a call or a result, what the model is told."""
+
+    def __str__(self) -> str:
+        return super().__str__().strip() or "Sorry, that is not allowed."
+
+
+class BlockedAnswer(Blocked):
+    """A tool's final result was blocked, which ends the run as a model's blocked answer does."""
+
+
+class Retry(SwarmError):
+    """For an output guard to raise: the model is told why, and is asked again."""
+
+
+class DisabledError(SwarmError):
+    """Neither the agent that has the conversation nor the one that would take over is enabled."""
+
+
 class ModelError(SwarmError):
     """The server answered, but with a failure or with a reply that was cut off."""
 

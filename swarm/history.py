@@ -8,16 +8,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from .agent import Agent
+from .agent import Agent, check_agent
 from .base.containers import private_copy
-from .base.messages import is_from_user
+from .base.messages import STANDING, exchange_starts, is_from_user
+from .base.messages import estimate_tokens as estimate_tokens
+from .base.messages import visible as visible
 from .base.text import Json, content_text, handoff_target
 from .errors import UsageError
 from .middleware import Ask, Flow, Middleware, Reply, Request, Turn, wait
+from .summary import Summary
 
 HistoryFilter = Callable[[list[Json]], list[Json]]
-_STANDING = ("system", "developer")
-_IMAGE_TOKENS = 1000
 
 
 def last_exchanges(count: int) -> HistoryFilter:
@@ -26,7 +27,7 @@ def last_exchanges(count: int) -> HistoryFilter:
         raise UsageError("last_exchanges needs a count of 1 or more.")
 
     def keep(messages: list[Json]) -> list[Json]:
-        starts = _exchange_starts(messages)
+        starts = exchange_starts(messages)
         return _from(messages, starts[-count]) if len(starts) > count else messages
 
     return keep
@@ -39,16 +40,25 @@ def token_cap(tokens: int, count: Callable[[Json], int] | None = None) -> Histor
     size = count or estimate_tokens
 
     def keep(messages: list[Json]) -> list[Json]:
-        left = tokens - sum(size(each) for each in messages if each["role"] in _STANDING)
+        left = tokens - sum(size(each) for each in messages if each["role"] in STANDING)
         first = len(messages)
-        for start in reversed(_exchange_starts(messages) or [0]):
-            left -= sum(size(each) for each in messages[start:first] if each["role"] not in _STANDING)
+        for start in reversed(exchange_starts(messages) or [0]):
+            left -= sum(size(each) for each in messages[start:first] if each["role"] not in STANDING)
             if left < 0 and first < len(messages):
                 return _from(messages, first)
             first = start
         return messages
 
     return keep
+
+
+def summary(tokens: int, agent: Agent | None = None) -> Summary:
+    """Once the history is over `tokens`, have all but the latest exchanges summarised, by `agent` if given."""
+    if not isinstance(tokens, int) or tokens < 1:
+        raise UsageError("summary needs a number of tokens, 1 or more.")
+    if agent is not None:
+        check_agent(agent)
+    return Summary(tokens, agent)
 
 
 def no_tool_traffic(messages: list[Json], agent: Agent) -> list[Json]:
@@ -81,16 +91,6 @@ def _shared_out(messages: list[Json], agent_name: str) -> range:
     return range(0)
 
 
-def estimate_tokens(message: Json) -> int:
-    """Four bytes a token. Real counts differ by model, so leave a margin."""
-    content = message.get("content")
-    images = len(message.get("images", ()))
-    if isinstance(content, list):
-        images += sum("text" not in part for part in content)
-    text = content_text(content) + str(message.get("tool_calls") or "")
-    return 4 + len(text.encode(errors="replace")) // 4 + images * _IMAGE_TOKENS
-
-
 class Filtering(Middleware):
     """What `Agent(history=...)` stands for."""
 
@@ -109,9 +109,5 @@ class Filtering(Middleware):
         return (yield from ask(replace(request, history=kept)))
 
 
-def _exchange_starts(messages: list[Json]) -> list[int]:
-    return [position for position, message in enumerate(messages) if is_from_user(message)]
-
-
 def _from(messages: list[Json], start: int) -> list[Json]:
-    return [each for each in messages[:start] if each["role"] in _STANDING] + messages[start:]
+    return [each for each in messages[:start] if each["role"] in STANDING] + messages[start:]

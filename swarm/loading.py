@@ -4,9 +4,12 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import json
+import re
 import sys
 import traceback
 import zlib
+from collections.abc import Callable, Mapping
 from operator import attrgetter
 from pathlib import Path
 from types import ModuleType
@@ -113,3 +116,19 @@ def _where(error: BaseException) -> str:
 def _choices(module: ModuleType) -> str:
     names = ", ".join(agents_in(module))
     return f" Its agents are: {names}." if names else ""
+
+
+def load_context(spec: str) -> Callable[[Any], Any]:
+    """A function from a conversation's id to context variables, from a JSON object or from what `spec` names."""
+    if re.fullmatch(r'[^\s{\["\'][^{]*:[\w.]+', spec):
+        found = load_attribute(spec)
+        if not (callable(found) or isinstance(found, Mapping)):
+            raise UsageError(f"--context must name a function or a dict, and {spec} is neither.")
+    else:
+        try:
+            found = json.loads(spec)
+        except ValueError as error:
+            raise UsageError(f"--context is not valid JSON, nor FILE:NAME: {error}") from None
+        if not isinstance(found, dict):
+            raise UsageError("""--context must be a JSON object, such as '{"user": "Ada"}'.""")
+    return found if callable(found) else lambda conversation_id: found

@@ -80,6 +80,13 @@ class Turn(Protocol):
     def masker(self) -> Masker:
         """It knows the run's secrets."""
 
+    @property
+    def is_aside(self) -> bool:
+        """Whether this is the model call of an `ask`."""
+
+    def ask(self, agent: Agent, question: str | Sequence[Json]) -> Flow[str]:
+        """`yield from turn.ask(...)` gives an agent's reply: one model call, with no tools, counted in usage."""
+
 
 @dataclass(slots=True)
 class ToolCall:

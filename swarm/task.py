@@ -7,26 +7,43 @@ from typing import Any
 from .agent import Agent
 from .base.messages import answer_text
 from .base.text import Json
-from .core import Swarm
+from .core import AsyncSwarm, Swarm
 from .errors import OutputError, UsageError
 from .tools.output import is_typed
 from .types import Response
 
 
 def run_task(agent: Agent, task: str | list[Any], client: Any, options: Json) -> Any:
+    messages = _messages(task, options)
+    return _result(
+        _client(Swarm, client).run(agent, messages, **{"max_turns": agent.max_loops} | options), options
+    )
+
+
+async def run_task_async(agent: Agent, task: str | list[Any], client: Any, options: Json) -> Any:
+    messages = _messages(task, options)
+    swarm = _client(AsyncSwarm, client)
+    return _result(await swarm.run(agent, messages, **{"max_turns": agent.max_loops} | options), options)
+
+
+def _messages(task: str | list[Any], options: Json) -> list[Any]:
     if not isinstance(task, str | list) or options.get("stream"):
         raise UsageError("agent.run takes a text or a list of messages, and does not stream. See Swarm.run.")
-    if client is None:
-        client = _shared_client(
-            tuple(map(os.environ.get, ("SWARM_PROVIDER", "OPENAI_BASE_URL", "OPENAI_API_KEY")))
-        )
-    swarm = client if isinstance(client, Swarm) else Swarm(client)
-    is_history = isinstance(task, list) and not all(
-        isinstance(each, dict) and "type" in each for each in task
-    )
-    messages = task if is_history else [{"role": "user", "content": task}]
-    options.setdefault("max_turns", agent.max_loops)
-    response: Response = swarm.run(agent, messages, **options)
+    if isinstance(task, list) and not all(isinstance(each, dict) and "type" in each for each in task):
+        return task
+    return [{"role": "user", "content": task}]
+
+
+def _client(kind: Any, given: Any) -> Any:
+    if given is None:
+        names = ("SWARM_PROVIDER", "OPENAI_BASE_URL", "OPENAI_API_KEY")
+        return _shared_client(kind, tuple(map(os.environ.get, names)))
+    if isinstance(given, Swarm | AsyncSwarm) and not isinstance(given, kind):
+        raise UsageError("agent.run takes a Swarm, and agent.run_async an AsyncSwarm.")
+    return given if isinstance(given, kind) else kind(given)
+
+
+def _result(response: Response, options: Json) -> Any:
     typed = is_typed(options.get("output_type") or response.agent.output_type)
     if response.stop_reason == "answer":
         text = answer_text(response.messages)
@@ -52,7 +69,7 @@ def run_task(agent: Agent, task: str | list[Any], client: Any, options: Json) ->
     raise error
 
 
-@lru_cache(maxsize=1)
-def _shared_client(environment: tuple[str | None, ...]) -> Swarm:
+@lru_cache(maxsize=2)
+def _shared_client(kind: type[Swarm | AsyncSwarm], environment: tuple[str | None, ...]) -> Swarm | AsyncSwarm:
     """Keyed by the environment, so that setting a key later in a notebook takes effect."""
-    return Swarm()
+    return kind()

@@ -50,6 +50,10 @@ class _Tracing(Middleware):
     edits_requests = False
 
     def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
+        if (
+            turn.is_aside
+        ):  # It may come before the run, or inside of another model call. Its step gives the span.
+            return ask(request)
         return _within(turn.scratch[self].open_step(turn, None, request.model), ask(request))
 
     def call(self, turn: Turn, call: ToolCall, run: RunCall) -> Flow[Result]:
@@ -103,6 +107,11 @@ class _Trace:
         return span
 
     def close_step(self, turn: Turn, step: Step) -> None:
+        if step.aside:
+            span = self._open("chat", step.model, turn, self._calls.get(step.parent_id), step.started)
+            _set(span, _step_attributes(step) | {"gen_ai.agent.name": step.aside})
+            _end(span, step.error, (step.started or 0) + step.time)
+            return
         key = step.parent_id, step.step_id if step.kind == "tool" else None
         if key not in self._steps:  # It never ran: it was denied, say.
             self.open_step(turn, key[1], step.tool or step.model, step.started)
@@ -178,6 +187,7 @@ def _step_attributes(step: Step) -> Json:
             "gen_ai.tool.type": "function",
             "gen_ai.tool.call.id": step.tool_call_id,
             "swarm.handoff": step.handoff,
+            "swarm.decision": step.decision,
         }
     usage = step.usage or UsageInfo()  # Tokens stand on these spans only, so that a sum counts each once.
     return {

@@ -25,8 +25,9 @@ if TYPE_CHECKING:
 
 AgentFunction = Callable[..., Any]
 StopReason = Literal[
-    "answer", "pending", "stopped", "max_turns", "token_budget", "length", "content_filter", "refusal"
-]
+    "answer", "pending", "stopped", "max_turns", "token_budget", "length", "content_filter", "refusal",
+    "blocked", "human",
+]  # fmt: skip
 Need = Literal["approval", "result"]
 
 CallId = NewType("CallId", str)

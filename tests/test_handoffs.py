@@ -58,7 +58,7 @@ def test_a_history_without_senders_hides_only_the_handoff_to_the_speaker(mode, s
     response = mode.run(triage)
     plain = [{key: each[key] for key in each if key != "sender"} for each in response.messages]
     mode.run(response.agent, user() + plain + user("Thanks"))
-    assert [role for role, _ in sent(server)] == ["user", "assistant", "tool", "assistant", "user"]
+    assert [role for role, _ in sent(server)][:5] == ["user", "assistant", "tool", "assistant", "user"]
 
 
 def test_a_results_own_value_and_a_functions_arguments_reach_the_receiver(mode, server):
@@ -83,6 +83,23 @@ def test_work_beside_a_handoff_stays_and_the_receiver_is_told_to_do_the_rest(mod
     *_, result, (_, note) = sent(server)
     assert result == ("tool", "Refunded A.") and "rest of the user's message: Track B." in note
     assert "transfer_to" not in json.dumps(server.requests[-1]["messages"])
+
+
+def test_the_receiver_is_told_to_give_a_result_that_nobody_has(mode, server, triage):
+    triage.handoffs[1].functions = [tool("track")(lambda: "In Oslo.")]
+    server.script([call("refund", order="A"), call("transfer_to_orders")], call("track"), "Both.")
+    mode.run(triage.handoffs[0])
+    assert "theirs too" in sent(server)[-1][1] and "theirs too" not in str(sent(server, 1))
+
+
+@pytest.mark.parametrize(("answer", "reminded"), [("Refunded.", True), ("Which order?", False)])
+def test_a_desk_is_reminded_of_its_handoffs_unless_it_has_asked_something(
+    mode, server, triage, answer, reminded
+):
+    server.script(call("transfer_to_billing"), answer, "OK.")
+    response = mode.run(triage)
+    mode.run(response.agent, user() + response.messages + user("Order B"))
+    assert ("transfer tools" in sent(server)[-1][1]) == reminded
 
 
 def test_an_agent_that_gets_a_message_back_is_told_so(mode, server, triage):

@@ -109,3 +109,9 @@ def test_once_holds_when_the_tool_has_run_though_its_result_reads_as_a_failure(m
     first = mode.run(agent, middleware=[Audit()])
     mode.run(agent, user() + first.messages + user("Again"))
     assert ran == [5]
+
+
+def test_a_model_that_goes_on_repeating_is_left_only_to_answer(mode, server):
+    server.script(*[call("look")] * 5, "I cannot find it.")
+    mode.run(Agent(functions=[tool("look")(lambda: "Nothing.")]))
+    assert [request.get("tool_choice") for request in server.requests] == [None] * 5 + ["none"]

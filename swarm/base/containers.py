@@ -60,9 +60,11 @@ def private_copy(value: Any, memo: dict[int, Any] | None = None) -> Any:
         clone.maps = private_copy(value.maps, memo)
     elif kind is deque:  # Its middle is slow to reach.
         clone.clear()
-        clone.extend(private_copy(item, memo) for item in value)
+        clone.extend(private_copy(item, memo) for item in value.copy())
     elif kind is not set:  # What a set holds cannot change.
-        for key, item in value.items() if kind in MAPPINGS else enumerate(value):
+        for key, item in (
+            clone.items() if kind in MAPPINGS else enumerate(clone)
+        ):  # A thread may change `value`.
             if type(item) not in ATOMS:
                 clone[key] = private_copy(item, memo)
     return clone

@@ -286,24 +286,41 @@ async def called(function: Callable[..., Any], *arguments: Any, for_store: bool 
 
 def before_first_chunk(flow: Flow[T], notice: Callable[[], Any]) -> Flow[T]:
     """The flow, with `notice` called just before it yields its first chunk. Later ones cost nothing."""
-    advance: Callable[[Any], Any] = flow.send
-    outcome: Any = None
+    with closing(flow):
+        chunk, value = yield from _until_chunk(flow)
+        if chunk is None:
+            return value  # type: ignore[no-any-return]
+        notice()
+        yield chunk
+        return (yield from flow)
+
+
+def each_chunk(flow: Flow[T], take: Callable[[Json], Flow[None]]) -> Flow[T]:
+    """The flow, with what `take` yields in the place of each of its chunks."""
     with closing(flow):
         while True:
-            try:
-                effect = advance(outcome)
-            except StopIteration as stop:
-                return stop.value  # type: ignore[no-any-return]
-            finally:
-                outcome = None
-            if type(effect) is dict:
-                break
-            try:
-                advance, outcome = flow.send, (yield effect)
-            except GeneratorExit:
-                raise
-            except BaseException as error:
-                advance, outcome = flow.throw, error
-        notice()
-        yield effect
-        return (yield from flow)
+            chunk, value = yield from _until_chunk(flow)
+            if chunk is None:
+                return value  # type: ignore[no-any-return]
+            yield from take(chunk)
+
+
+def _until_chunk(flow: Flow[Any]) -> Flow[tuple[Json | None, Any]]:
+    """Pass its effects on. Returns its next chunk, or else None and its value."""
+    advance: Callable[[Any], Any] = flow.send
+    outcome: Any = None
+    while True:
+        try:
+            effect = advance(outcome)
+        except StopIteration as stop:
+            return None, stop.value
+        finally:
+            outcome = None
+        if type(effect) is dict:
+            return effect, None
+        try:
+            advance, outcome = flow.send, (yield effect)
+        except GeneratorExit:
+            raise
+        except BaseException as error:
+            advance, outcome = flow.throw, error

@@ -1,7 +1,7 @@
 """Messages: their shape, and the caller's own, checked for what the loop relies on."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, Literal, Required, TypedDict, get_args
+from typing import Any, Literal, NotRequired, Required, TypedDict, get_args
 
 from pydantic import BaseModel
 
@@ -9,6 +9,9 @@ from ..errors import UsageError
 from .text import Json, clip, content_text, well_formed
 
 _ROLES = ("user", "assistant", "tool", "system", "developer", "function")
+STANDING = ("system", "developer")
+"""The roles of messages that hold for the whole conversation."""
+_IMAGE_TOKENS = 1000
 
 
 class CalledFunction(TypedDict):
@@ -20,6 +23,8 @@ class MessageCall(TypedDict):
     id: str
     type: Literal["function"]
     function: CalledFunction
+    blocked: NotRequired[str]
+    """What a guard said of it. Its arguments are then left out."""
 
 
 How = Literal["without attachments", "shortened", "blanked", "omitted"]
@@ -38,6 +43,12 @@ class SetAside(TypedDict):
     provisional: bool
 
 
+class Summarised(TypedDict):
+    text: str
+    keeps: int
+    """How many of the exchanges before the message that holds this are not in the text."""
+
+
 class Message(TypedDict, total=False):
     """The keys that this library reads. The caller's and a provider's own may stand beside them."""
 
@@ -53,6 +64,11 @@ class Message(TypedDict, total=False):
     set_aside: list[SetAside]
     once: str
     """On the result of a `tool(once=True)` that has run: which function that was."""
+    edited: str
+    """On a result: the arguments that the call ran with, where an approver changed them."""
+    summary: Summarised | None
+    by: str
+    """On an assistant's message that `update` added: who wrote it."""
     correction: bool
     """It has the user's role, but we wrote it."""
 
@@ -61,12 +77,36 @@ def is_from_user(message: Mapping[str, Any]) -> bool:
     return bool(message["role"] == "user" and not message.get("correction"))
 
 
+def exchange_starts(messages: Sequence[Mapping[str, Any]]) -> list[int]:
+    return [position for position, message in enumerate(messages) if is_from_user(message)]
+
+
+def estimate_tokens(message: Json) -> int:
+    """Four bytes a token. Real counts differ by model, so leave a margin."""
+    content = message.get("content")
+    images = len(message.get("images", ()))
+    if isinstance(content, list):
+        images += sum("text" not in part for part in content)
+    text = content_text(content) + str(message.get("tool_calls") or "")
+    return 4 + len(text.encode(errors="replace")) // 4 + images * _IMAGE_TOKENS
+
+
 def said(messages: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
     """The messages in which agents spoke to the user. An answer that was sent back for correction is none."""
     for position, message in enumerate(messages, 1):
         corrected = position < len(messages) and messages[position].get("correction")
         if message["role"] == "assistant" and text_of(message) and not corrected:
             yield message
+
+
+def visible(messages: Sequence[Mapping[str, Any]]) -> list[Json]:
+    """What a chat window shows: the role and content of what the user wrote and was told."""
+    spoken = set(map(id, said(messages)))
+    return [
+        {"role": each["role"], "content": text_of(each) if id(each) in spoken else each.get("content")}
+        for each in messages
+        if id(each) in spoken or is_from_user(each)
+    ]
 
 
 def text_of(message: Mapping[str, Any]) -> str:
@@ -150,6 +190,11 @@ def _are_notes(notes: Any) -> bool:
     )
 
 
+def _is_summary(kept: Any) -> bool:
+    is_whole = isinstance(kept, dict) and isinstance(kept.get("text"), str) and type(kept.get("keeps")) is int
+    return is_whole and kept["keeps"] > 0
+
+
 _TEXT = (lambda value: isinstance(value, str), "a string")
 _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
     "content": (_is_content, "a string, or a list of parts whose text is a string"),
@@ -159,6 +204,8 @@ _FIELDS: dict[str, tuple[Callable[[Any], bool], str]] = {
         "a list of URLs",
     ),
     "set_aside": (_are_notes, "as this library wrote it"),
+    "summary": (_is_summary, "as this library wrote it"),
+    "edited": _TEXT,
     "tool_call_id": _TEXT,
     "name": _TEXT,
 }

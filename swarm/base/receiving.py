@@ -5,7 +5,7 @@ does nothing. So other agents' handoffs are left out. All of this follows from t
 agent has been sent never changes afterwards, so that a provider's cache holds.
 """
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from dataclasses import dataclass, field
 
 from .messages import is_from_user
@@ -20,18 +20,43 @@ TAKING_OVER = "a colleague has done what is above. Now do the rest of the user's
 HANDED_BACK = (
     "this was handed back to you. Do not pass it back again. Do your part{}, or say what cannot be done."
 )
+UNTOLD = (
+    "your colleague did not answer the user. So when you answer, give every result since the user's message, "
+    "theirs too."
+)
+NEW_TOPIC = (
+    "if the user asks for something, call the tool that fits it now. Your transfer tools count too. "
+    "Do not announce a call, or ask why."
+)
+GO_ON = "a colleague wrote the reply above. Go on from there."
 DETAILS = "a colleague passed on these details: {}"
 RESULT = "{sender} called {name} and got: {result}"
 
 
-def as_seen_by(speaker: str, history: list[Json]) -> list[Json]:
+def as_seen_by(
+    speaker: str, history: list[Json], may_hand_on: bool = False, former: Container[str] = ()
+) -> list[Json]:
+    """`former` has the names that the speaker went by."""
+    if former:
+        history = [each | {"sender": speaker} if each.get("sender") in former else each for each in history]
+    seen = _without_handoffs(speaker, history, may_hand_on)
+    last = seen[-1] if seen else {}
+    if last.get("role") == "assistant" and (
+        "by" in last or (seen is not history and last.get("sender") not in (None, speaker))
+    ):
+        return [*seen, note(GO_ON)]  # Some models refuse a request that ends on an assistant's message.
+    return seen
+
+
+def _without_handoffs(speaker: str, history: list[Json], may_hand_on: bool) -> list[Json]:
     foreign = [
         at for at, each in enumerate(history) if "tool_calls" in each and _is_foreign_call(each, speaker)
     ]
     if not foreign:
         return history
-    if not all(_only_routes(history[at - 1 : at + 2]) for at in foreign):
-        return _View(speaker).of(history)
+    has_gone_on = may_hand_on and any(map(is_from_user, history[foreign[0] :]))
+    if has_gone_on or not all(_only_routes(history[at - 1 : at + 2]) for at in foreign):
+        return _View(speaker, may_hand_on).of(history)
     seen = list(history)
     for at in reversed(foreign):
         del seen[at : at + 2]
@@ -90,12 +115,13 @@ class _Turn:
 
 
 class _View:
-    def __init__(self, speaker: str) -> None:
-        self._speaker = speaker
+    def __init__(self, speaker: str, may_hand_on: bool) -> None:
+        self._speaker, self._may_hand_on = speaker, may_hand_on
+        self._was_handed_to = False
         self._sent: list[Json] = []
         self._handoffs: list[_Call] = []
         """Those to the speaker that it has not been briefed on."""
-        self._is_shared = self._others_acted = self._has_spoken = False
+        self._is_shared = self._others_acted = self._has_spoken = self._has_untold = False
         """Of the user's latest message."""
 
     def of(self, history: list[Json]) -> list[Json]:
@@ -104,7 +130,7 @@ class _View:
             is_own = message["role"] == "assistant" and message.get("sender") == self._speaker
             if is_from_user(message):
                 self._handoffs = []
-                self._is_shared = self._others_acted = self._has_spoken = False
+                self._is_shared = self._others_acted = self._has_spoken = self._has_untold = False
             elif is_own:
                 self._brief()
                 self._has_spoken = True
@@ -113,8 +139,29 @@ class _View:
             else:
                 self._sent += message, *turn.results
                 self._others_acted |= message["role"] == "assistant" and not is_own
+                if is_from_user(message):
+                    self._remind_of_handoffs(turn)
+                else:
+                    self._remind_of_results(turn)
         self._brief()
         return self._sent
+
+    def _remind_of_handoffs(self, turn: _Turn) -> None:
+        """A desk overlooks them unless they are the last thing that it reads of."""
+        if not (self._may_hand_on and self._was_handed_to and turn.next_sender == self._speaker):
+            return
+        before = content_text(self._sent[-2].get("content")) if len(self._sent) > 1 else ""
+        if (
+            "?" not in before and "？" not in before
+        ):  # Reminded when it gets an answer, it hands on its own work.
+            self._sent.append(note(NEW_TOPIC))
+
+    def _remind_of_results(self, turn: _Turn) -> None:
+        if self._has_untold and turn.results and turn.next_sender == self._speaker:
+            self._sent.append(note(UNTOLD))
+            self._has_untold = False
+        elif not turn.results and turn.message["role"] == "assistant":
+            self._has_untold = False
 
     def _add_foreign(self, turn: _Turn) -> None:
         sender, calls = turn.message.get("sender"), list(turn.calls())
@@ -131,13 +178,14 @@ class _View:
                 RESULT.format(sender=sender, name=call.sent["function"].get("name"), result=call.text)
                 for call in work
             )
-            self._sent.append(_note("\n".join(lines)))
+            self._sent.append(note("\n".join(lines)))
         elif work:
             said = None if targets else turn.message.get("content")
             self._sent.append(turn.message | {"content": said, "tool_calls": [call.sent for call in work]})
             self._sent += (call.result for call in work if call.result)
-            self._others_acted = True
+            self._others_acted = self._has_untold = True
         self._handoffs += (call for call in calls if call.target == self._speaker)
+        self._was_handed_to |= self._speaker in targets
         self._is_shared |= len(targets) > 1
 
     def _brief(self) -> None:
@@ -151,7 +199,7 @@ class _View:
         if form := self._situation():
             lines.append(form.format(f": {part}" if part else ", using your own tools"))
         if lines:
-            self._sent.append(_note("\n".join(lines)))
+            self._sent.append(note("\n".join(lines)))
 
     def _situation(self) -> str | None:
         if self._sent and self._sent[-1]["role"] == "assistant":
@@ -178,5 +226,5 @@ def _in_turns(history: list[Json], speaker: str) -> list[_Turn]:
     return turns
 
 
-def _note(text: str) -> Json:
+def note(text: str) -> Json:
     return {"role": "user", "content": f"{NOTE_START}{text}]", "correction": True}

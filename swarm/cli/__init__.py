@@ -9,7 +9,8 @@ from ..errors import MissingExtraError, SwarmError, UnknownConversationError, Us
 from .chat import chat, run
 from .deploy import serve, worker
 from .eval import evaluate
-from .inspect import check, graph, show
+from .graph import graph
+from .inspect import check, show
 
 _BAD_INPUT = (UsageError, UnknownConversationError, MissingExtraError)
 

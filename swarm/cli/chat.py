@@ -1,7 +1,6 @@
 """`swarm chat` and `swarm run`."""
 
 import io
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
@@ -11,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 from typer import Argument, Option
 
 from ..errors import SwarmError, UsageError
-from .options import AgentArgument, BaseUrlOption, ModelOption, ProviderOption, StoreOption
+from .options import AgentArgument, BaseUrlOption, ContextOption, ModelOption, ProviderOption, StoreOption
 
 if TYPE_CHECKING:
     from ..repl.session import Session
@@ -20,7 +19,6 @@ if TYPE_CHECKING:
 Conversation = Annotated[
     str | None, Option("--conversation", metavar="ID", help="The stored conversation to start or go on with.")
 ]
-Context = Annotated[str, Option("--context", metavar="JSON", help="Context variables.", show_default=False)]
 MaxTurns = Annotated[int | None, Option(min=1, metavar="N", help="The most model calls for one message.")]
 Stream = Annotated[bool, Option(help="Ask the provider for a streamed reply.")]
 Debug = Annotated[bool, Option("--debug", help="Print each step.")]
@@ -33,7 +31,7 @@ def chat(
     base_url: BaseUrlOption = None,
     store: StoreOption = None,
     conversation: Conversation = None,
-    context: Context = "{}",
+    context: ContextOption = None,
     max_turns: MaxTurns = None,
     stream: Stream = True,
     debug: Debug = False,
@@ -54,7 +52,7 @@ def run(
     base_url: BaseUrlOption = None,
     store: StoreOption = None,
     conversation: Conversation = None,
-    context: Context = "{}",
+    context: ContextOption = None,
     max_turns: MaxTurns = None,
     stream: Stream = True,
     debug: Debug = False,
@@ -89,7 +87,7 @@ def run(
         finally:
             if record and session.turns and session.turns[-1].responses:
                 session.turns[-1].save(record)
-    if piped and response.stop_reason in ("answer", "length"):
+    if piped and response.stop_reason in ("answer", "length", "blocked"):
         print(printable(answer_text(response.messages)))
     if response.stop_reason != "answer":
         raise SwarmError(_unfinished(response))
@@ -102,11 +100,12 @@ def _session(
     base_url: str | None,
     store: str | None,
     conversation: str | None,
-    context: str,
+    context: str | None,
     options: dict[str, Any],
 ) -> Iterator["Session"]:
+    from ..base.opening import opened_now
     from ..core import Swarm
-    from ..loading import load_agent
+    from ..loading import load_agent, load_context
     from ..repl.screen import Screen
     from ..repl.session import Session
     from ..schemas.base_schemas import new_id
@@ -117,26 +116,22 @@ def _session(
         conversation = new_id()
     if isinstance(sys.stdin, io.TextIOWrapper):
         sys.stdin.reconfigure(errors="replace")
-    variables, agent = _read_context(context), load_agent(spec)
-    with Swarm(provider=provider, base_url=base_url, store=store, agents=[agent]) as client:
+    agent = load_agent(spec)
+    context_of = load_context(context) if context is not None else None
+    with (
+        Swarm(provider=provider, base_url=base_url, store=store, agents=[agent]) as client,
+        opened_now(context_of, conversation) as variables,
+    ):
         if agent.provider is None:
             _ = client.client  # A missing key is reported now, not after the first message is typed.
         yield Session(client, agent, Screen(), variables, conversation_id=conversation, **options)
 
 
-def _read_context(text: str) -> dict[str, Any]:
-    try:
-        variables = json.loads(text)
-    except ValueError as error:
-        raise UsageError(f"--context is not valid JSON: {error}") from None
-    if not isinstance(variables, dict):
-        raise UsageError("""--context must be a JSON object, such as '{"user": "Ada"}'.""")
-    return variables
-
-
 def _unfinished(response: "Response") -> str:
     from ..repl.printer import arguments_text
 
+    if response.stop_reason == "human":
+        return f"The conversation is now with {response.agent.name}, who is a person."
     if not response.pending:
         return f"The run ended without a whole answer: {response.stop_reason}."
     calls = ", ".join(f"{call.name}({arguments_text(call.arguments)})" for call in response.pending)

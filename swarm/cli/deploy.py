@@ -10,7 +10,7 @@ from typing import Annotated
 from typer import Option
 
 from ..errors import UsageError, require
-from .options import AgentArgument, BaseUrlOption, ModelOption, ProviderOption, StoreOption
+from .options import AgentArgument, BaseUrlOption, ContextOption, ModelOption, ProviderOption, StoreOption
 
 OPEN_FILES = 4096
 """A run holds up to three, so the usual limit of 1,024 or 256 would be spent before the limit on runs."""
@@ -68,10 +68,7 @@ def worker(
     per_minute: Annotated[
         int | None, Option(min=1, metavar="N", help="Jobs that all workers together start in a minute.")
     ] = None,
-    context: Annotated[
-        str | None,
-        Option(metavar="FILE:NAME", help="A function from a conversation id to context variables."),
-    ] = None,
+    context: ContextOption = None,
     grace: Annotated[int, Option(min=0, metavar="SECONDS", help="For running jobs, on stopping.")] = 25,
     provider: ProviderOption = None,
     model: ModelOption = None,
@@ -81,13 +78,11 @@ def worker(
     if not store:
         raise UsageError("A worker needs --store, such as sqlite:///swarm.db.")
     from ..core import AsyncSwarm, Swarm
-    from ..loading import load_agent, load_attribute
+    from ..loading import load_agent, load_context
     from ..workers import Worker
 
     first = load_agent(agent)  # It may load a .env file.
-    context_of = load_attribute(context) if context else None
-    if context and not callable(context_of):
-        raise UsageError(f"--context must name a function, and {context} is none.")
+    context_of = load_context(context) if context else None
     if first.provider is None:  # With no key it would take the other workers' jobs, and fail each.
         Swarm(provider=provider, base_url=base_url).client  # noqa: B018
     client = AsyncSwarm(provider=provider, base_url=base_url, store=store)

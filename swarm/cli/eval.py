@@ -11,7 +11,7 @@ from typing import Annotated, Any
 from typer import Argument, Exit, Option, echo
 
 from ..errors import UsageError
-from .options import BaseUrlOption, ModelOption, ProviderOption
+from .options import BaseUrlOption, ContextOption, ModelOption, ProviderOption
 
 INTERRUPTED = 130
 
@@ -31,6 +31,7 @@ def evaluate(
     provider: ProviderOption = None,
     model: ModelOption = None,
     base_url: BaseUrlOption = None,
+    context: ContextOption = None,
     judge_model: Annotated[str | None, Option(metavar="NAME", help="The model that grades rubrics.")] = None,
     repeats: Annotated[int, Option(min=1, metavar="N", help="Attempts at each case.")] = 1,
     concurrency: Annotated[int, Option(min=1, metavar="N", help="Attempts at a time.")] = 8,
@@ -53,7 +54,7 @@ def evaluate(
     Exits with 0 on a pass, 1 below the threshold or on a regression, and 2 for bad input.
     """
     from .. import Swarm, evals, testing
-    from ..loading import load_agent
+    from ..loading import load_agent, load_context
     from ..testing.recording import partial_path
 
     atexit.register(gc.freeze)  # Python's last sweep through the SDK's classes would only delay the exit.
@@ -71,6 +72,7 @@ def evaluate(
             cases,
             load_agent(agent),
             client=stack.enter_context(Swarm(provider=provider, base_url=base_url)),
+            context=load_context(context) if context else None,
             model=model,
             judge_model=judge_model,
             repeats=repeats,

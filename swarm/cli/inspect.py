@@ -1,18 +1,20 @@
-"""The commands that call no model: `swarm check`, `swarm graph` and `swarm show`."""
+"""`swarm check` and `swarm show`."""
 
 import os
-import re
 import sys
 import warnings
-from collections.abc import Iterator
 from contextlib import closing
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal, NamedTuple
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Exit, Option, echo
 
 from ..errors import UsageError, require
-from .options import AgentArgument, StoreOption
+from .options import StoreOption
+
+if TYPE_CHECKING:
+    from ..agent import Agent
+    from ..check import Finding
 
 
 def check(
@@ -20,8 +22,15 @@ def check(
         list[str],
         Argument(metavar="AGENT", help="Each agent that a conversation starts with, as file.py:attribute."),
     ],
+    store: StoreOption = None,
+    prefix: Annotated[
+        str | None, Option(metavar="TEXT", help="Only the stored conversations whose id begins with this.")
+    ] = None,
 ) -> None:
-    """Find undescribed tools, unreachable agents and other slips."""
+    """Find undescribed tools, unreachable agents and other slips.
+
+    With --store, also the stored conversations that this code could not go on with.
+    """
     from ..base.text import printable
     from ..check import check as find
     from ..graph import reachable
@@ -34,6 +43,10 @@ def check(
     imported = [module for name, module in list(sys.modules.items()) if name not in loaded_before]
     modules = [*map(load_module, agents), *imported]
     findings = find(*roots, defined=[agent for module in modules for agent in agents_in(module).values()])
+    if store:
+        findings += _stranded(store, roots, prefix)
+    elif prefix is not None:
+        raise UsageError("--prefix needs --store.")
     for agent, problem, place in findings:
         where = f" ({place.removeprefix(os.getcwd() + os.sep)})" if place else ""
         print(printable(f"{agent}: {problem}{where}"))
@@ -41,94 +54,19 @@ def check(
     raise Exit(1 if findings else 0)
 
 
+def _stranded(url: str, roots: list["Agent"], prefix: str | None) -> list["Finding"]:
+    require("sqlalchemy", "store")
+    from ..store import Store
+    from ..stranded import stranded
+
+    with closing(Store(url)) as store:
+        if not store.exists():  # A mistyped address must not pass.
+            raise UsageError(f"Nothing has been stored in {store.database}.")
+        return stranded(store, roots, prefix)
+
+
 def _count(number: int, noun: str) -> str:
     return f"{number or 'No'} {noun}{'' if number == 1 else 's'}"
-
-
-if TYPE_CHECKING:
-    from ..agent import Agent
-
-
-class Link(NamedTuple):
-    """A tool, and an agent that it leads to, if any."""
-
-    tool: str
-    kind: Literal["tool", "handoff", "delegate", "code", "then"]
-    target: "Agent | None" = None
-
-
-def graph(
-    agent: AgentArgument,
-    mermaid: Annotated[bool, Option("--mermaid", help="Write a Mermaid flowchart, not a tree.")] = False,
-) -> None:
-    """Show who can hand to whom."""
-    from ..loading import load_agent
-
-    (_print_mermaid if mermaid else _print_tree)(load_agent(agent))
-
-
-def _links(agent: "Agent") -> Iterator[Link]:
-    from ..graph import referred_agents
-    from ..tools.toolbox import toolbox
-
-    for name, tool in toolbox(agent).items():
-        if tool.handoff or tool.delegate:
-            yield Link(name, "handoff" if tool.handoff else "delegate", tool.handoff or tool.delegate)
-        elif targets := referred_agents(tool.function):
-            yield from (Link(name, "code", target) for target in targets)
-        else:
-            note = " (needs approval)" if tool.approval else " (schema only)" if tool.schema_only else ""
-            yield Link(name + note, "tool")
-    if agent.then:
-        yield Link("then", "then", agent.then)
-    if agent.mcp_connections:
-        yield Link("tools from MCP", "tool")
-
-
-def _print_tree(root: "Agent") -> None:
-    """Breadth first, so that each agent is spelt out once, as near the top as it can be."""
-    from rich.tree import Tree
-
-    from ..repl.screen import Screen, named, styled
-
-    tree = Tree(styled(named(root.name)), guide_style="dim")
-    queue, placed = [(root, tree)], {id(root)}
-    for agent, branch in queue:
-        for tool, kind, target in sorted(_links(agent), key=lambda link: link.target is not None):
-            if target is None:
-                branch.add(styled(tool))
-                continue
-            how = {"handoff": "", "delegate": f"  delegate, by {tool}", "code": f"  by {tool}"}.get(
-                kind, "  once it has answered"
-            )
-            again = " ↩" if id(target) in placed else ""
-            twig = branch.add(
-                styled("⇄ " if kind == "delegate" else "→ ", named(target.name), (again + how, "dim"))
-            )
-            if not again:
-                placed.add(id(target))
-                queue.append((target, twig))
-    Screen().console.print(tree)
-
-
-def _print_mermaid(root: "Agent") -> None:
-    from ..graph import reachable
-
-    agents = reachable([root])
-    nodes = {id(agent): f"a{number}" for number, agent in enumerate(agents)}
-    lines = [f'{nodes[id(agent)]}["{_label(agent.name)}"]' for agent in agents]
-    for agent in agents:
-        for tool, kind, target in _links(agent):
-            if target is not None:
-                label = f'|"{_label(tool)}"|'
-                arrow = {"handoff": "-->", "delegate": f"<-->{label}"}.get(kind, f"-.->{label}")
-                lines.append(f"{nodes[id(agent)]} {arrow} {nodes[id(target)]}")
-    print("flowchart LR", *lines, sep="\n    ")
-
-
-def _label(text: str) -> str:
-    """Mermaid reads quotes, HTML and Markdown in a label, but not in its numeric entities."""
-    return re.sub(r"[^\w ]", lambda match: f"#{ord(match[0])};", text) or " "
 
 
 def show(

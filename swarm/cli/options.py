@@ -20,3 +20,11 @@ StoreOption = Annotated[
     str | None,
     Option("--store", metavar="URL", help="A database of conversations, such as sqlite:///swarm.db."),
 ]
+ContextOption = Annotated[
+    str | None,
+    Option(
+        "--context",
+        metavar="JSON|FILE:NAME",
+        help="Context variables, or a function from a conversation id to them.",
+    ),
+]

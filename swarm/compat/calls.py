@@ -11,10 +11,21 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ..base.effects import Do, Flow
+from ..base.gates import all_open
 from ..base.text import Json
+from ..engine.dialogue import NOT_RUN
 from ..engine.seam import Seam
-from ..engine.state import NOT_RUN
-from ..engine.tool_call import Checked, Outcome, Unanswered, check, failure, invoke, outcome_of, unknown_tool
+from ..engine.tool_call import (
+    Checked,
+    Outcome,
+    Unanswered,
+    check,
+    disabled,
+    failure,
+    invoke,
+    outcome_of,
+    unknown_tool,
+)
 from ..errors import ArgumentError
 from ..middleware import Ask, Middleware, Reply, Request, RunCall, Tool, ToolCall, Turn, wait
 from ..schemas.base_schemas import new_id
@@ -177,6 +188,8 @@ def _run_alone(
 ) -> Flow[Outcome]:
     if isinstance(checked, Outcome):
         return checked
+    if not (yield from all_open(checked.tool.gates, context)):
+        return failure(checked.tool.name, disabled(checked.tool.name))
     try:
         returned = yield from invoke(
             ToolCall(new_id(), call_id, checked.tool, checked.arguments), lambda: context

@@ -28,7 +28,9 @@ def tools_for(functions: list[Any], given: list[Any], behind: list[Tool], agent_
     """For the functions that an override hands back. It was `given` one for each tool of `behind`."""
     known = dict(zip(map(id, given), behind, strict=True))
     tools = by_name([known.get(id(function), function) for function in functions], agent_name)
-    for earlier in behind:  # A wrapper must not cost a tool its need for approval.
+    for earlier in behind:  # A wrapper must not cost a tool its need for approval, or its gate.
         if earlier.approval and (tool := tools.get(earlier.name)) and not tool.approval:
             tools[tool.name] = replace(tool, approval=earlier.approval)
+        if earlier.enabled is not True and (tool := tools.get(earlier.name)) and tool.enabled is True:
+            tools[tool.name] = replace(tool, enabled=earlier.enabled)
     return tools

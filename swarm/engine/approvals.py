@@ -11,12 +11,16 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from ..base.effects import Do, Flow
+from ..base.gates import all_open
 from ..base.text import Json
-from ..errors import ResumeError, logger
-from ..tools.tool import CONTEXT, parse_arguments
+from ..errors import Blocked, ResumeError, logger
+from ..guards.calls import CallGuard
+from ..tools.tool import CONTEXT, parse_arguments, tool_named
 from . import entries
+from .control import gates_over
+from .dialogue import Dialogue, OpenCall
 from .run import Run
-from .state import Dialogue, OpenCall
+from .seam import Seam
 from .tool_call import Checked, Outcome, check
 
 Plan = dict[OpenCall, Checked | Outcome]
@@ -32,7 +36,7 @@ def hold(run: Run, dialogue: Dialogue, plan: Plan) -> Flow[bool]:
         checked = planned if isinstance(planned, Checked) else None
         if call.approved and not (call.claimed or call.delegate or call.unfit or _can_run(planned)):
             entry["calls"][call.id] = "approval"  # Its tool has gone since, and the approval is not spent.
-        elif call.needs or call.claimed or call.delegate:
+        elif call.needs or call.claimed or call.delegate or call.decision:
             continue
         elif checked and checked.tool.schema_only:
             entry["calls"][call.id] = "result"
@@ -47,22 +51,28 @@ def hold(run: Run, dialogue: Dialogue, plan: Plan) -> Flow[bool]:
     return any(call.waits or (call.delegate and any(call.delegate.waiting())) for call in plan)
 
 
-def check_approvals(run: Run, dialogue: Dialogue, approved: set[str]) -> Flow[None]:
-    """Refuse to spend an approval on a call that can no longer run."""
+def check_approvals(run: Run, dialogue: Dialogue, approved: dict[str, entries.Decision]) -> Flow[None]:
+    """Refuse to spend an approval on a call that can no longer run, or with arguments that cannot."""
     tools = None
     for call in dialogue.open_calls():
         inside = call.delegate and any(inner.id in approved for _, inner in call.delegate.waiting())
-        if not inside and (call.id not in approved or call.unfit):
+        edit = approved.get(call.id, {}).get("arguments")
+        if not (inside or edit) and (call.id not in approved or call.unfit):
             continue
         tools = tools or (yield from run.tools_of(dialogue))
-        planned = check(dialogue.agent.name, call.name, call.arguments, tools)
+        planned = check(dialogue.agent.name, call.name, edit or call.arguments, tools)
+        if edit and tool_named(call.name, tools.values()):
+            yield from _check_edit(run.seam(dialogue), call, planned)
         delegate = planned.tool.delegate if isinstance(planned, Checked) else None
-        if not _can_run(planned) or (inside and not delegate):
-            why = (
-                planned.text.removeprefix("Error: ")
-                if isinstance(planned, Outcome)
-                else "It is another kind of tool now."
-            )
+        own = tool_named(call.name, run.own_tools[dialogue.id].values())
+        why = None
+        if not (yield from all_open([*gates_over(dialogue), *(own.gates if own else ())], run.context.live)):
+            why = "It is not enabled for these context variables."
+        elif isinstance(planned, Outcome):
+            why = planned.text.removeprefix("Error: ")
+        elif not _can_run(planned) or (inside and not delegate):
+            why = "It is another kind of tool now."
+        if why:
             raise ResumeError(
                 f"The call to {call.name} can no longer run, so nothing was decided. {why} "
                 "Bring the tool back, deny the call, or answer it with results=."
@@ -70,6 +80,18 @@ def check_approvals(run: Run, dialogue: Dialogue, approved: set[str]) -> Flow[No
         if call.delegate:
             call.delegate.holder.agent = call.delegate.holder.agent or delegate
             yield from check_approvals(run, call.delegate, approved)
+
+
+def _check_edit(seam: Seam, call: OpenCall, planned: Checked | Outcome) -> Flow[None]:
+    refused = f"The edit of {call.name} was refused, so nothing was decided."
+    if isinstance(planned, Outcome):
+        raise ResumeError(f"{refused} {planned.text.removeprefix(f'Error: {call.name} was not run. ')}")
+    for guard in seam.layers:
+        if isinstance(guard, CallGuard):
+            try:
+                yield from guard.allow(seam, planned.tool, planned.arguments)
+            except Blocked as error:
+                raise ResumeError(f"{refused} {error}") from None
 
 
 def _can_run(planned: Checked | Outcome) -> bool:

@@ -13,25 +13,31 @@ from ..agent import Agent, check_agent
 from ..base.containers import read_context
 from ..base.effects import Do, Flow, is_async
 from ..base.messages import Message, read_messages
+from ..base.text import Json
 from ..directory import Directory
 from ..errors import ResumeError, SwarmError, UnknownConversationError, UsageError, require
+from ..guards.guard import Guard
 from ..middleware import Event, Middleware, Observers, checked, process_wide
 from ..models.endpoints import Endpoints
 from ..schemas.steps import Step
 from ..tools.output import type_named
 from ..tools.toolbox import toolbox
 from ..types import Response, Snapshot
+from .given import read_by, read_decisions, read_options
 from .loop import converse
 from .response import response_of, shown_messages, snapshot_of
 from .run import Given, Run, Services, Unfinished
-from .start import proceed, read_decisions, read_options, start
+from .start import proceed, start
 from .state import State
 from .tool_result import commit_other_writes
+from .update import read_update, receiver_of, update
 
 if TYPE_CHECKING:
     from ..mcp import McpServers
     from ..store import Store
 
+BEGUN: Json = {}
+"""A chunk for `Stream.start` alone."""
 _making_mcp = threading.Lock()
 
 
@@ -141,6 +147,7 @@ class Client:
         conversation_id: str | None = None,
         run_id: str | None = None,
         middleware: Any = (),
+        first_agent: Agent | None = None,
         **named: Any,
     ) -> Flow[Response]:
         """Not a generator itself, so that a streamed run refuses bad input at once."""
@@ -149,6 +156,9 @@ class Client:
         run.given = Given(
             agent, read_context(context_variables), named.get("output_type"), checked(middleware)
         )
+        if first_agent is not None:
+            check_agent(first_agent)
+            run.given.first_agent = first_agent
         if not isinstance(run_id, str | None):
             raise UsageError(f"run_id must be a str, not {type(run_id).__name__}.")
         if conversation_id is not None:
@@ -167,11 +177,12 @@ class Client:
         output_type: Any = None,
         middleware: Any = (),
         agent: Agent | None = None,
+        by: str | None = None,
         **named: Any,
     ) -> Flow[Response]:
-        if unknown := named.keys() - {"approve", "deny", "results"}:
+        if unknown := named.keys() - {"approve", "deny", "results", "edit"}:
             raise UsageError(
-                f"resume() has no option {min(unknown)!r}. It takes approve=, deny= and results=."
+                f"resume() has no option {min(unknown)!r}. It takes approve=, edit=, deny= and results=."
             )
         decisions = read_decisions(**named)
         if not isinstance(paused, Response):
@@ -191,11 +202,11 @@ class Client:
         if output_type is not None:
             run.given.output_type = output_type
         passed = checked(middleware)  # Passing a logger must not take the paused run's rules away.
-        kept = [each for each in run.given.middleware if type(each) not in map(type, passed)]
+        kept = [each for each in run.given.middleware if _kind(each) not in map(_kind, passed)]
         run.given.middleware = [*passed, *kept]
         if run.conversation_id is not None:
             run.journal = self._required_store().journal(run.conversation_id)
-        return self._conduct(run, partial(proceed, run, decisions))
+        return self._conduct(run, partial(proceed, run, decisions, read_by(by)))
 
     def _conduct(
         self, run: Run, opening: Callable[[], Flow[None]], may_be_new: bool = False
@@ -203,10 +214,13 @@ class Client:
         """Hold the conversation, run the loop, and see that any failure carries the history so far."""
         try:
             if run.journal:
-                yield from self._read_back(run, may_be_new)
+                run.state = State((yield from self._read_back(run, may_be_new)))
+                _find_agents(run)
             else:
                 run.hold()
             yield from opening()
+            if run.announces_start:
+                yield BEGUN
             yield from converse(run, run.state.root)
             yield from commit_other_writes(run)
             response = response_of(run)
@@ -224,15 +238,32 @@ class Client:
             yield {"response": response}
         return response
 
-    def _read_back(self, run: Run, may_be_new: bool) -> Flow[None]:
+    def _read_back(self, run: Run, may_be_new: bool) -> Flow[list[Any]]:
         assert run.journal
         run.directory = Directory(self.agents, run.given.agent)
         if not may_be_new:
             yield Do(partial(self.store.possible_id, run.conversation_id or ""), for_store=True)
-        entries = yield Do(run.journal.open, uninterrupted=True, for_store=True)
+        entries: list[Any] = yield Do(run.journal.open, uninterrupted=True, for_store=True)
         if not entries and not may_be_new:
             raise UnknownConversationError(f"There is no conversation {run.conversation_id!r} in the store.")
-        run.state = _with_agents(State(entries), run.directory)
+        return entries
+
+    def _update_flow(
+        self, conversation_id: str, messages: Any, context_variables: Any, agent: Any, by: str | None
+    ) -> Flow[Response]:
+        entry, run = read_update(messages, read_context(context_variables), agent, by), self._new_run()
+        own = run.given.agent = agent if isinstance(agent, Agent) else None
+        run.conversation_id, run.journal = conversation_id, self._required_store().journal(conversation_id)
+        try:
+            entries = yield from self._read_back(run, may_be_new=False)
+            run.state, receiver = State(entries), None if agent is None else receiver_of(run, agent, entries)
+            if not receiver or run.state.root.calls:  # Otherwise it does not matter if the agent is gone.
+                _find_agents(run)
+            yield from update(run, entry, receiver)
+        finally:
+            run.release()
+        yield from run.released()
+        return (yield from self._load_flow(conversation_id, None, own))
 
     def _load_flow(self, conversation_id: str, context_variables: Any, agent: Agent | None) -> Flow[Response]:
         if agent is not None:
@@ -240,7 +271,8 @@ class Client:
         run, context = self._new_run(), read_context(context_variables)
         entries, run.steps = yield Do(partial(self._required_store().read, conversation_id), for_store=True)
         run.directory, run.conversation_id = Directory(self.agents, agent), conversation_id
-        run.state = _with_agents(State(entries), run.directory)
+        run.state = State(entries)
+        _find_agents(run)
         run.given = Given(agent, context, type_named(run.state.options.get("output_type")))
         run.open_context()
         run.learn_from_history()
@@ -265,15 +297,21 @@ class Client:
                 yield Do(part.close, uninterrupted=True, for_store=True)
 
 
-def _with_agents(state: State, directory: Directory) -> State:
+def _kind(middleware: Middleware) -> object:
+    """Guards share their classes, so they go by their functions too."""
+    return type(middleware), middleware.check if isinstance(middleware, Guard) else None
+
+
+def _find_agents(run: Run) -> None:
     """Only the agents that are still active are looked up, so the others may be renamed or removed."""
+    state, directory = run.state, run.directory
+    assert directory
     for dialogue in state.dialogues.values():
         if dialogue.is_root or dialogue.id in state.calls:
             for holder in dialogue.holders:
                 if not holder.by_call:
                     holder.agent = directory.find(holder.name, holder.unregistered)
                     directory.check_origin(holder.agent, state.first_agent, holder.likeness)
-    return state
 
 
 def _report_failure(run: Run, error: BaseException) -> None:

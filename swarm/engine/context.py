@@ -29,6 +29,8 @@ class Context:
         self._digests: dict[Hashable, str] = {}
         self._before: Json | None = None
         self.lent = False
+        self.is_shared = False
+        """Other delegates' tools may be writing to it at any moment."""
         self._salt = ""
         self.revision: entries.Context = {"kind": "context"}
         """What the caller's values mean for the log."""
@@ -52,13 +54,15 @@ class Context:
 
     def take_changes(self, updates: Json, may_be_echo: bool) -> list[Difference]:
         """Apply a result's updates. Returns what has changed since the last time."""
+        self.lent |= self.is_shared and self._before is not None
         if not (updates or self.lent):
             return []
         was_lent = self.lent
         self.lend().update(updates)
         before, self.lent = self._before, False
         assert before is not None
-        changes = list(differences(before, self.live)) if was_lent else []
+        now = private_copy(self.live) if self.is_shared else self.live
+        changes = list(differences(before, now)) if was_lent else []
         if not (
             may_be_echo and was_lent
         ):  # The tool has not seen the context, so an equal value is its own too.
@@ -66,8 +70,8 @@ class Context:
             changes += [((key,), ABSENT, value) for key, value in updates.items()]
         for key in {path[0] for path, _, _ in changes}:
             before.pop(key, None)
-            if key in self.live:
-                before[key] = private_copy(self.live[key])
+            if key in now:
+                before[key] = private_copy(now[key])
         return changes
 
     def write_of(self, change: Difference) -> Write:

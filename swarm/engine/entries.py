@@ -29,6 +29,24 @@ class Decision(TypedDict, total=False):
     text: str
     error: str
     images: list[str]
+    arguments: str
+    """JSON text. The call is approved with these, and not with the model's."""
+
+
+def decision_kind(decision: Decision) -> str:
+    if "text" in decision:
+        return "denied" if decision.get("error") == "denied" else "answered"
+    return "edited" if "arguments" in decision else "approved"
+
+
+class Naming(TypedDict):
+    """An agent, as a store knows it."""
+
+    agent: str
+    unregistered: NotRequired[bool]
+    """The agent is the caller's own, and not the one of that name in `Swarm(agents=...)`."""
+    likeness: NotRequired[str]
+    """A digest of the agent's instructions and of its tools' names."""
 
 
 class Next(TypedDict):
@@ -38,23 +56,48 @@ class Next(TypedDict):
     unregistered: bool
 
 
-class Start(TypedDict):
+class Start(Naming):
     """A run begins."""
 
     kind: Literal["start"]
     run_id: str
-    agent: str
     messages: list[Message]
     options: Options
     context_keys: list[str]
-    unregistered: NotRequired[bool]
-    """The agent is the caller's own, and not the one of that name in `Swarm(agents=...)`."""
-    likeness: NotRequired[str]
-    """A digest of the agent's instructions and of its tools' names."""
     middleware: NotRequired[list[str]]
     """The classes of the run's own middleware, which a resumed run must have too."""
     shown: NotRequired[dict[str, str]]
     """By position, the text of each message that holds a secret, as a report shows it."""
+    said: NotRequired[str]
+    """The reply of an input guard, with which the run ends."""
+
+
+class Update(TypedDict):
+    """The app or a person writes to the conversation."""
+
+    kind: Literal["update"]
+    messages: list[Message]
+    changes: list[Any]
+    """`[path, value]` for each context variable."""
+    by: str | None
+    at: float
+    to: NotRequired[Naming]
+    is_person: NotRequired[bool]
+    shown: NotRequired[dict[str, str]]
+
+
+class Reroute(TypedDict):
+    """The agent is no longer enabled, so another takes the conversation."""
+
+    kind: Literal["reroute"]
+    to: Naming
+
+
+class Aside(TypedDict):
+    """A model was asked beside the conversation."""
+
+    kind: Literal["aside"]
+    tokens: int
 
 
 class Context(TypedDict):
@@ -101,6 +144,8 @@ class Hold(TypedDict):
 class Decide(TypedDict):
     kind: Literal["decide"]
     calls: dict[str, Decision]
+    by: NotRequired[str | None]
+    at: NotRequired[float]
 
 
 class Claim(TypedDict):
@@ -132,6 +177,8 @@ class Answer(TypedDict):
     queued: NotRequired[bool]
     """The handoff is a declared one, which neither wins nor loses: its agent gets a turn."""
     final: NotRequired[str]
+    blocked: NotRequired[bool]
+    """`final` is a guard's reply."""
     then: NotRequired[Next]
     writes: NotRequired[list[Write]]
     changes: NotRequired[list[Any]]
@@ -139,14 +186,31 @@ class Answer(TypedDict):
 
 
 class Stop(TypedDict):
-    """A limit was reached, or the caller asked to stop."""
+    """A limit or a person was reached, or the caller asked to stop."""
 
     kind: Literal["stop"]
     thread: str | None
     reason: StopReason
+    said: NotRequired[str]
+    """The reply of an input guard of the agent that the conversation came to."""
 
 
-Entry = Start | Context | Reply | Failure | Hold | Decide | Claim | Delegate | Answer | Stop
+Entry = (
+    Start
+    | Context
+    | Reply
+    | Failure
+    | Hold
+    | Decide
+    | Claim
+    | Delegate
+    | Answer
+    | Stop
+    | Update
+    | Reroute
+    | Aside
+)
+WITH_A_STEP = ("reply", "failure", "result", "aside")
 
 
 class Journal(Protocol):
@@ -155,8 +219,8 @@ class Journal(Protocol):
     def open(self) -> list[Any]:
         """Take the conversation's lock, or raise BusyError. Returns its entries, none if it is new."""
 
-    def append(self, entry: Any, step: Step | None) -> None:
-        """Write both durably or neither, raising StoreError."""
+    def append(self, entry: Any, step: Step | None, holder: str | None) -> None:
+        """Write all durably or nothing, raising StoreError. `holder` has the conversation from now on."""
 
     def close(self) -> Future[None] | None:
         """Release the lock, without waiting for the database. It is safe at any time, and again."""

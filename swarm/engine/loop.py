@@ -6,16 +6,18 @@ wherever a dialogue stands, and pausing is only returning.
 
 from math import inf
 
-from ..agent import Agent
+from ..agent import Agent, Human
 from ..base.effects import Flow
+from ..base.gates import all_open
 from ..base.text import clip
 from ..errors import LoopError, OutputError
 from ..middleware import Event
 from ..models.exchange import whole_message_chunks
 from ..types import StopReason
+from .control import agent_instead_of, gates_over
+from .dialogue import Dialogue
 from .model_turn import ask_model
 from .run import Run
-from .state import Dialogue
 from .tool_turn import answer_calls
 
 MAX_MODEL_CALLS = 500
@@ -36,6 +38,8 @@ def converse(run: Run, dialogue: Dialogue) -> Flow[None]:
                 return
             if dialogue.final is not None and run.streams(dialogue):
                 yield from whole_message_chunks(dialogue.final, speaker.name)
+        elif (gates := gates_over(dialogue)) and not (yield from all_open(gates, run.context.live)):
+            yield from _leave_disabled(run, dialogue)
         elif limit := _limit_reached(run, dialogue):
             yield from run.commit({"kind": "stop", "thread": dialogue.id, "reason": limit})
         else:
@@ -43,6 +47,14 @@ def converse(run: Run, dialogue: Dialogue) -> Flow[None]:
             offered = yield from ask_model(run, dialogue, (yield from run.tools_of(dialogue)))
         if dialogue.agent is not speaker:
             yield from _announce_handoff(run, dialogue, speaker)
+
+
+def _leave_disabled(run: Run, dialogue: Dialogue) -> Flow[None]:
+    if dialogue.is_root:
+        first = yield from agent_instead_of(run, dialogue.agent)
+        yield from run.commit({"kind": "reroute", "to": run.naming(first)}, agent=first)
+    else:
+        yield from run.commit({"kind": "stop", "thread": dialogue.id, "reason": "stopped"})
 
 
 def _announce_handoff(run: Run, dialogue: Dialogue, speaker: Agent) -> Flow[None]:
@@ -55,6 +67,10 @@ def _announce_handoff(run: Run, dialogue: Dialogue, speaker: Agent) -> Flow[None
 def _limit_reached(run: Run, dialogue: Dialogue) -> StopReason | None:
     state = run.state
     own_limit = inf if dialogue.is_root else dialogue.agent.max_loops or inf
+    if type(dialogue.agent) is not Agent and isinstance(
+        dialogue.agent, Human
+    ):  # The first test is the quicker.
+        return "human"
     if run.stop_asked:
         return "stopped"
     if state.turns >= state.options.get("max_turns", inf) or dialogue.turns >= own_limit:

@@ -3,17 +3,17 @@
 from __future__ import annotations
 
 import os
+from dataclasses import replace
 from typing import Any, cast
 
 from ..base.effects import Flow, before_first_chunk
-from ..base.messages import Message
+from ..base.messages import Message, estimate_tokens
 from ..base.receiving import as_seen_by
 from ..base.retreat import Retreat
 from ..base.secrets import Masker
 from ..base.set_aside import described, notes_for, with_cuts
 from ..base.text import Json, legal_name
-from ..errors import ArgumentError, UsageError
-from ..history import estimate_tokens
+from ..errors import ArgumentError, Blocked, UsageError
 from ..models import exchange
 from ..models.endings import NoAnswerError
 from ..models.merging import Reply
@@ -21,18 +21,30 @@ from ..models.refusals import refusal_of
 from ..models.request import Request
 from ..schemas.steps import Step, Stopwatch, add_usage, reported_usage
 from ..tools import output as typed
-from ..tools.toolbox import Toolbox, by_name
+from ..tools.toolbox import Toolbox, by_name, enabled_among
 from ..types import StopReason
 from . import entries
+from .control import screened_for_agent
+from .dialogue import Dialogue
 from .request import requests_of
 from .run import Run
-from .state import Dialogue
+from .seam import Seam
 
 
 def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
     """Commits the reply. Returns the tools that were really offered, which its calls may run."""
     outage: Exception | None = None
-    for request in (yield from requests_of(run, dialogue, tools)):
+    history, refusal = (
+        (yield from screened_for_agent(run, dialogue))
+        if dialogue.agent.middleware
+        else (dialogue.history, None)
+    )
+    if refusal:
+        yield from run.commit({"kind": "stop", "thread": dialogue.id, "reason": "blocked", "said": refusal})
+        if run.streams(dialogue):
+            yield from exchange.whole_message_chunks(refusal, dialogue.agent.name)
+        return tools
+    for request in (yield from requests_of(run, dialogue, tools, history)):
         attempt, came = yield from _ask_one_model(run, dialogue, request)
         if isinstance(came, Reply):
             yield from _commit_reply(run, dialogue, attempt, came)
@@ -49,9 +61,9 @@ def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
 
 def _commit_reply(run: Run, dialogue: Dialogue, attempt: Attempt, reply: Reply) -> Flow[None]:
     step, retreat = attempt.step(reply), attempt.retreat
-    entry = _entry(dialogue, reply, _tokens(run, step, attempt.seam.sent, reply))
+    entry = _entry(dialogue, reply, tokens_of(run, step, attempt.seam.sent, reply))
     if retreat.cuts is not retreat.noted:
-        entry["message"]["set_aside"] = notes_for(dialogue.history, retreat.cuts, retreat.noted)
+        entry["message"]["set_aside"] = notes_for(attempt.whole_history, retreat.cuts, retreat.noted)
     became_text = _judge_output(run, dialogue, entry)
     then = run.next_agent(dialogue, entry) if entry["stop"] == "answer" else None
     yield from run.commit(entry, step, then=then)
@@ -62,8 +74,9 @@ def _commit_reply(run: Run, dialogue: Dialogue, attempt: Attempt, reply: Reply) 
 class Attempt:
     """One request, on its way through the middleware to one model."""
 
-    def __init__(self, run: Run, dialogue: Dialogue, request: Request, retreat: Retreat) -> None:
-        self.run, self.retreat, self.seam = run, retreat, run.seam(dialogue)
+    def __init__(self, run: Run, seam: Seam, request: Request, retreat: Retreat) -> None:
+        self.run, self.retreat, self.seam = run, retreat, seam
+        self.whole_history = request.history
         self.request = (
             request.with_history(with_cuts(request.history, retreat.cuts)) if retreat.cuts else request
         )
@@ -80,7 +93,7 @@ class Attempt:
         seam.prepared = seam.sent = request
         # Directly where it can be, as each chunk of a stream passes through every flow above it.
         asking = (
-            seam.ask(request, self._send)
+            seam.model(request, self._send)
             if seam.layers
             else exchange.ask(self._as_received(request), seam.agent.name)
         )
@@ -90,7 +103,9 @@ class Attempt:
         sent, speaker = self.seam.sent, self.seam.agent.name
         self.run.settings.append(sent.settings)
         fields: Json = self.run.prompt_fields(sent.instructions, [tool.name for tool in sent.tools])
-        if reply:
+        if self.seam.is_aside:
+            fields = fields | {"aside": speaker}
+        elif reply:
             choice = {
                 "message": _masked(reply.message, self.run.masker),
                 "finish_reason": reply.finish_reason,
@@ -115,6 +130,12 @@ class Attempt:
         return reported_usage(usages[0]) if len(usages) == 1 else add_usage(list(map(reported_usage, usages)))
 
     def _send(self, request: Request) -> Flow[Reply]:
+        asked = {tool.name for tool in self.request.tools}
+        if added := [tool for tool in request.tools if tool.name not in asked and tool.gates]:
+            asked |= (yield from enabled_among(added, self.run.context.live)).keys()
+            request = replace(
+                request, tools=[tool for tool in request.tools if tool.name in asked or not tool.gates]
+            )
         reply = yield from exchange.ask(self._as_received(request), self.seam.agent.name)
         self.usages.append(reply.usage)
         return reply
@@ -122,7 +143,8 @@ class Attempt:
     def _as_received(self, request: Request) -> Request:
         """Last of all, so that middleware and recordings have the history as it is."""
         if not self.run.services.show_handoffs:
-            seen = as_seen_by(self.seam.agent.name, request.history)
+            agent = self.seam.agent
+            seen = as_seen_by(agent.name, request.history, bool(agent.handoffs), agent.former_names)
             request = request if seen is request.history else request.with_history(seen)
         self.seam.sent = request
         return request
@@ -133,11 +155,14 @@ class Attempt:
 
 def _ask_one_model(run: Run, dialogue: Dialogue, request: Request) -> Flow[tuple[Attempt, Reply | Exception]]:
     """Again and again with less of the history, for as long as the provider refuses that."""
-    retreat, first_refusal = Retreat(dialogue.history, request.model), None
+    retreat, first_refusal = Retreat(request.history, request.model), None
     while True:
-        attempt = Attempt(run, dialogue, request, retreat)
+        attempt = Attempt(run, run.seam(dialogue), request, retreat)
         try:
             reply = yield from attempt.ask()
+        except Blocked as error:  # From middleware of the app's own.
+            attempt.shown = False
+            return attempt, Reply({"content": str(error)}, "blocked")
         except Exception as error:
             if isinstance(error, NoAnswerError):
                 attempt.usages.append(error.usage)
@@ -197,12 +222,14 @@ def _stop_reason(message: Message, finish_reason: str | None) -> StopReason | No
         return None
     if message.get("refusal"):
         return "refusal"
-    if finish_reason == "length":
-        return "length"
-    return "content_filter" if finish_reason == "content_filter" else "answer"
+    return (
+        cast(StopReason, finish_reason)
+        if finish_reason in ("length", "content_filter", "blocked")
+        else "answer"
+    )
 
 
-def _tokens(run: Run, step: Step, sent: Request, reply: Reply) -> int:
+def tokens_of(run: Run, step: Step, sent: Request, reply: Reply) -> int:
     if step.usage and step.usage.total_tokens is not None:
         return step.usage.total_tokens
     if "token_budget" not in run.state.options:

@@ -6,7 +6,8 @@ from contextlib import suppress
 from ..base.messages import Message
 from ..base.text import Json, canonical_json, content_text, is_handoff_text
 from ..tools.tool import Tool, parse_arguments
-from .state import DENIED, REPEATED, Dialogue, OpenCall, State
+from .dialogue import DENIED, REPEATED, Dialogue, OpenCall
+from .state import State
 from .tool_call import Checked, Outcome
 
 MAX_SAME_RESULTS = 3
@@ -19,10 +20,11 @@ def unless_repeated(
     if isinstance(planned, Outcome) or call.delegate:
         return planned
     tool = planned.tool
-    for earlier in _taken_effect(state, call.name) if tool.once else ():
+    for earlier in _taken_effect(state, {tool.name, *tool.former_names}) if tool.once else ():
         assert earlier.answer
         # Another agent may have a tool of its own under this name.
-        is_same_tool = earlier.speaker == call.speaker or earlier.answer.get("once") in (None, tool.code_name)
+        is_own = earlier.speaker in (call.speaker, *dialogue.agent.former_names) or earlier.name != tool.name
+        is_same_tool = is_own or earlier.answer.get("once") in (None, tool.code_name)
         if is_same_tool and _are_equal(tool, earlier.arguments, call, planned.arguments):
             text, images = content_text(earlier.answer.get("content")), earlier.answer.get("images") or []
             return Outcome(
@@ -33,11 +35,11 @@ def unless_repeated(
     return planned
 
 
-def _taken_effect(state: State, name: str) -> Iterator[OpenCall]:
-    """Each call under a name that succeeded, or may have."""
-    ours = [call for call in state.answered if call.name == name]
+def _taken_effect(state: State, names: set[str]) -> Iterator[OpenCall]:
+    """Each call under these names that succeeded, or may have."""
+    ours = [call for call in state.answered if call.name in names]
     answers = {id(call.answer) for call in ours}
-    passed = [call for call in _calls_in(state.root.history, name) if id(call.answer) not in answers]
+    passed = [call for call in _calls_in(state.root.history, names) if id(call.answer) not in answers]
     for call in (*passed, *ours):
         assert call.answer
         text = content_text(call.answer.get("content"))
@@ -46,20 +48,24 @@ def _taken_effect(state: State, name: str) -> Iterator[OpenCall]:
             yield call
 
 
-def _calls_in(history: list[Message], name: str) -> Iterator[OpenCall]:
+def _calls_in(history: list[Message], names: set[str]) -> Iterator[OpenCall]:
     """As far as messages tell: of those that the caller passed, there is no more to go by."""
     sent: dict[object, OpenCall] = {}
     for message in history:
         if calls := message.get("tool_calls"):
             sent = {
                 each.get("id"): OpenCall(
-                    "", "", name, each["function"].get("arguments") or "{}", message.get("sender")
+                    "",
+                    "",
+                    each["function"]["name"],
+                    each["function"].get("arguments") or "{}",
+                    message.get("sender"),
                 )
                 for each in calls
-                if each["function"].get("name") == name
+                if each["function"].get("name") in names
             }
         elif message["role"] == "tool" and (call := sent.pop(message.get("tool_call_id"), None)):
-            call.answer = message
+            call.answer, call.arguments = message, message.get("edited", call.arguments)
             call.failed = content_text(message.get("content")).startswith(("Error: ", DENIED))
             yield call
 

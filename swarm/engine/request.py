@@ -1,35 +1,39 @@
 """What an agent asks, and of which models."""
 
-import inspect
-from collections import defaultdict
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
-from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from ..agent import Agent, fallbacks, names_a_model
-from ..base.effects import Do, Flow
+from ..base.effects import Flow
+from ..base.gates import with_context
 from ..base.text import Json, well_formed
 from ..errors import UsageError
 from ..models.endpoints import Endpoints
 from ..models.request import Request, chosen_tool
 from ..tools import output as typed
-from ..tools.toolbox import Toolbox, toolbox
+from ..tools.toolbox import Toolbox, enabled_among, toolbox
+from .dialogue import Dialogue
 from .run import Run
-from .state import Dialogue
 
 _OURS = ("messages", "model", "stream", "tools")
+MAX_REFUSALS = 2
+"""A model that has been told so often to go on without a call, and has not, is left only to answer."""
 
 
-def requests_of(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[list[Request]]:
+def requests_of(run: Run, dialogue: Dialogue, tools: Toolbox, history: list[Any]) -> Flow[list[Request]]:
     """One for the agent's own model, then one for each of its fallbacks."""
     agent, endpoints = dialogue.agent, run.services.endpoints
     override = run.state.options.get("model_override")
-    first = yield from _plain_request(agent, tools, run.context.live, override, endpoints)
-    first.history, first.stream = cast("list[Json]", dialogue.history), run.streams(dialogue)
-    first.tool_choice = _tool_choice(dialogue, tools)
+    first = yield from plain_request(agent, tools, run.context.live, override, endpoints)
+    first.history, first.stream = history, run.streams(dialogue)
+    first.tool_choice = _tool_choice(dialogue, tools, run.own_tools[dialogue.id])
     if run.output_of(dialogue):
         first.instructions = f"{first.instructions}\n\n{typed.INSTRUCTION}".lstrip()
+    return with_fallbacks(first, agent, endpoints)
+
+
+def with_fallbacks(first: Request, agent: Agent, endpoints: Endpoints) -> list[Request]:
     requests = [first]
     for provider, model in fallbacks(agent):
         endpoint = endpoints[provider]  # A misspelt name must fail now, and not in the first outage.
@@ -40,10 +44,11 @@ def requests_of(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[list[Reque
 
 def lone_request(agent: Agent, context: Json, override: str | None, endpoints: Endpoints) -> Flow[Request]:
     """Outside of any run, and with no history yet."""
-    return _plain_request(agent, toolbox(agent), context, override, endpoints)
+    tools = yield from enabled_among(toolbox(agent).values(), context)
+    return (yield from plain_request(agent, tools, context, override, endpoints))
 
 
-def _plain_request(
+def plain_request(
     agent: Agent, tools: Toolbox, context: Json, override: str | None, endpoints: Endpoints
 ) -> Flow[Request]:
     endpoint = endpoints[agent.provider]
@@ -85,7 +90,7 @@ def _value(agent: Agent, name: str, kind: type, context: Json) -> Flow[Any]:
     """Of a field that may be a function of the context."""
     value = getattr(agent, name)
     if callable(value):
-        value = yield _with_context(value, context)
+        value = yield with_context(value, context)
     if value is not None and not isinstance(value, kind):
         raise UsageError(
             f"The {name} of {agent.name!r} must give a {kind.__name__}, not {type(value).__name__}."
@@ -93,23 +98,16 @@ def _value(agent: Agent, name: str, kind: type, context: Json) -> Flow[Any]:
     return value
 
 
-def _with_context(function: Callable[..., Any], context: Json) -> Do:
-    parameters = inspect.signature(function).parameters
-    view = defaultdict(str, context)
-    if (named := parameters.get("context_variables")) and named.kind is not named.POSITIONAL_ONLY:
-        return Do(partial(function, context_variables=view))
-    first = next((each for each in parameters.values() if each.kind <= each.VAR_POSITIONAL), None)
-    # In `lambda name=name:` the parameter is taken, and would put the whole context into the prompt.
-    takes_it = first and (first.default is first.empty or isinstance(first.default, dict | None))
-    return Do(partial(function, view) if takes_it else function)
-
-
-def _tool_choice(dialogue: Dialogue, tools: Toolbox) -> str | Json | None:
+def _tool_choice(dialogue: Dialogue, tools: Toolbox, own: Toolbox) -> str | Json | None:
     """A forced choice relaxes once obeyed, or no answer could ever come."""
     if dialogue.history and dialogue.history[-1].get("correction") and typed.FINAL_ANSWER in tools:
         return typed.FINAL_ANSWER
+    if dialogue.refusals >= MAX_REFUSALS and typed.FINAL_ANSWER not in tools:
+        return "none"
     choice: str | Json | None = dialogue.agent.tool_choice or None
     if name := chosen_tool(choice):
+        if name not in tools and name in own and own[name].gates:
+            return None
         if name not in tools:
             raise UsageError(
                 f"The tool_choice of {dialogue.agent.name!r} is {name!r}, which is not one of its tools."

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..base.containers import private_copy
 from ..base.messages import Message, is_from_user, transcript
@@ -12,19 +12,34 @@ from ..errors import ArgumentError, UsageError
 from ..schemas.steps import ManySteps, Step, total_usage
 from ..tools.tool import parse_arguments
 from ..types import PendingCall, Response, Snapshot
+from .dialogue import Dialogue, OpenCall
+from .entries import WITH_A_STEP
 from .run import Run, Unfinished
-from .state import Dialogue, OpenCall, State
+from .state import State
+
+
+class Need(NamedTuple):
+    """An agent that a stored conversation cannot go on without, or an open call of one."""
+
+    agent: str
+    tool: str | None = None
+    arguments: str = "{}"
 
 
 def response_of(run: Run, *, failed: bool = False, shown: list[Any] | None = None) -> Response:
-    """`shown` stands for the history in the record."""
+    """With `shown`, which stands for the history in the record, it is of the whole conversation."""
     root = run.state.root
-    messages, agent, stop = root.history[run.first_message :], root.agent, root.stop
+    messages, agent, stop = root.history[run.first_message :], root.owner.agent or root.agent, root.stop
+    if shown is not None:
+        messages = root.messages
+    elif root.interjected:  # They are no part of this run.
+        interjected = set(map(id, root.interjected))
+        messages = [each for each in messages if id(each) not in interjected]
     if pending := _pending(root):
         stop = "pending"
     elif failed:  # Closed off, so that the history can be sent again.
         messages += [call.message(call.closing()["text"]) for call in root.open_calls()]
-        agent, stop = (root.receivers[0].agent if root.receivers else None) or agent, None
+        agent, stop = (root.successor or next(iter(root.receivers), root.holder)).agent or agent, None
     usage = total_usage(run.steps)
     return Response(
         messages=messages,
@@ -43,17 +58,28 @@ def response_of(run: Run, *, failed: bool = False, shown: list[Any] | None = Non
 def snapshot_of(state: State) -> Snapshot:
     root, pending = state.root, _pending(state.root)
     stop = "pending" if pending else root.stop
-    return Snapshot(agent=root.holder.name, messages=root.history, pending=pending, stop_reason=stop)
+    return Snapshot(agent=root.owner.name, messages=root.messages, pending=pending, stop_reason=stop)
+
+
+def needs_of(state: State) -> Iterator[Need]:
+    for dialogue in state.dialogues.values():
+        if dialogue.is_root or dialogue.id in state.calls:
+            yield from (Need(holder.name) for holder in dialogue.holders if not holder.by_call)
+            for call in dialogue.open_calls():
+                if call.delegate or call.approved or (call.waits and not call.unfit):
+                    yield Need(dialogue.holder.name, call.name, call.arguments)
 
 
 def shown_messages(stored: list[Any], steps: list[Step]) -> Iterator[Json]:
     """A conversation as its runs masked it. They knew secrets that a later reader does not."""
     remaining = iter(steps)
     for entry in stored:
-        if entry["kind"] == "start":
+        if entry["kind"] in ("start", "update"):
             for at, message in enumerate(entry["messages"]):
                 yield message | {"content": entry.get("shown", {}).get(str(at), message.get("content"))}
-        elif entry["kind"] in ("reply", "failure", "result"):
+        if "said" in entry and entry.get("thread") is None:
+            yield {"role": "assistant", "content": entry["said"]}
+        elif entry["kind"] in WITH_A_STEP:
             step = next(remaining)
             if step.parent_id is None and "message" in entry:
                 yield entry["message"] | (vars(step.message) if step.message else {"content": step.result})
@@ -97,7 +123,7 @@ def _typed_output(run: Run) -> Any:
     type_is_lost = "output_type" in run.state.options and run.given.output_type is None
     if not type_is_lost and (output := run.output_of(root)):
         with suppress(ArgumentError):
-            return output.from_text(root.history[-1]["content"] or "")
+            return output.from_text(content_text(root.history[-1].get("content")))
     return None
 
 
@@ -108,7 +134,7 @@ def _pending(root: Dialogue) -> list[PendingCall]:
             name=call.name,
             arguments=_arguments(call),
             needs=call.needs or "approval",
-            agent=dialogue.holder.name,
+            agent=(dialogue.holder.agent or dialogue.holder).name,
             tool_call_id=call.tool_call_id,
         )
         for dialogue, call in root.waiting()

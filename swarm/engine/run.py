@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import asyncio
 import operator
 import threading
 from collections.abc import Callable, Sequence
@@ -14,19 +15,21 @@ from ..agent import Agent, as_list, check_agent
 from ..base.effects import Do, Flow
 from ..base.secrets import Masker
 from ..base.text import Json, content_text
-from ..directory import Directory
+from ..directory import Directory, likeness
 from ..errors import BusyError, UsageError
+from ..guards.calls import CallGuard, ResultGuard
 from ..history import Filtering
 from ..middleware import Event, Middleware, checked
 from ..models.endpoints import Endpoint, Endpoints
 from ..schemas.steps import Step
 from ..tools.output import FINAL_ANSWER, Output, is_typed
 from ..tools.routing import Routing
-from ..tools.toolbox import Toolbox, by_name, handoff_tools
+from ..tools.toolbox import Toolbox, by_name, enabled_among, handoff_tools
 from .context import Context, Tokens
-from .entries import Answer, Entry, Journal, Reply
+from .dialogue import Dialogue
+from .entries import Answer, Entry, Journal, Naming, Reply
 from .seam import Seam
-from .state import Dialogue, State
+from .state import State
 
 if TYPE_CHECKING:
     from ..mcp import McpServers
@@ -54,6 +57,7 @@ class Given:
     output_type: Any = None
     middleware: Sequence[Middleware] = ()
     tokens: Tokens = field(default_factory=dict)
+    first_agent: Agent | None = None
 
 
 @dataclass(slots=True)
@@ -91,7 +95,10 @@ class Run:
         self.output: Any = None
         self.first_message: int | None = None
         """Where its own messages begin. None until it has begun."""
-        self.stop_asked = False
+        self.stop_asked = self.announces_start = False
+        self.writing: asyncio.Lock | None = None
+        """While delegates work at the same time. The store must get entries in the order that they apply in."""
+        self._deferred: list[tuple[Step, int]] = []
         self._compiled: tuple[list[Any], Toolbox] = [], {}
         self._keyed: set[Endpoint] = set()
         self._holds = False
@@ -156,7 +163,7 @@ class Run:
     ) -> Flow[None]:
         """Nothing takes effect before it is written. The agents are those that the entry names."""
         if self.journal:
-            yield Do(partial(self.journal.append, entry, step), uninterrupted=True, for_store=True)
+            yield from self._write(self.journal, entry, step)
         if step is None:
             self.state.apply(entry, agent)
             return
@@ -167,6 +174,38 @@ class Run:
         if self.layers(speaker):
             message = cast("Json | None", entry.get("message"))
             yield from self.seam(dialogue, speaker).tell(Event("step", step, message))
+
+    def _write(self, journal: Journal, entry: Entry, step: Step | None) -> Flow[None]:
+        if turn := self.writing:
+            yield Do(turn.acquire, inline=True)
+        try:
+            owner = self.state.owner_after(entry)
+            is_news = entry["kind"] == "start" or owner != self.state.root.owner.name
+            append = partial(journal.append, entry, step, owner if is_news else None)
+            yield Do(append, uninterrupted=True, for_store=True)
+        finally:
+            if turn:
+                turn.release()
+
+    def commit_aside(self, step: Step, tokens: int) -> Flow[None]:
+        """An input guard asks its model before there is a run to count that in."""
+        self._deferred.append((step, tokens))
+        if self.first_message is not None:
+            yield from self.commit_deferred()
+
+    def commit_deferred(self) -> Flow[None]:
+        while self._deferred:
+            step, tokens = self._deferred.pop(0)
+            step.agent = self.state.dialogues[step.parent_id].holder.name
+            yield from self.commit({"kind": "aside", "tokens": tokens}, step)
+
+    def naming(self, agent: Agent) -> Naming:
+        naming: Naming = {"agent": agent.name}
+        if self.directory:
+            naming["likeness"] = likeness(agent)
+            if self.directory.has_namesake(agent):
+                naming["unregistered"] = True
+        return naming
 
     def layers(self, agent: Agent) -> Sequence[Middleware]:
         """The middleware that an agent's turns go through, the outermost first."""
@@ -188,11 +227,17 @@ class Run:
             *services.inner,
         ]
         # The filter is outermost, so that other middleware gets what the agent sees.
+        if isinstance(agent.history, Middleware):
+            return [agent.history, *layers]
         return [Filtering(agent.history), *layers] if callable(agent.history) else layers
 
     def seam(self, dialogue: Dialogue, agent: Agent | None = None) -> Seam:
         agent = agent or dialogue.agent
-        return Seam(self, dialogue, agent, self.layers(agent))
+        layers, outer = self.layers(agent), dialogue.outer
+        while outer:  # An agent gets no way round its guards by delegating.
+            guards = (each for each in outer.agent.middleware if isinstance(each, CallGuard | ResultGuard))
+            layers, outer = [*(each for each in guards if each not in layers), *layers], outer.outer
+        return Seam(self, dialogue, agent, layers)
 
     def next_agent(self, dialogue: Dialogue, entry: Reply | Answer) -> Agent | None:
         """Note in an entry that answers the user who gets the next message."""
@@ -242,7 +287,9 @@ class Run:
             remote = yield from self.services.mcp().tools(connections, set(tools))
             tools |= {tool.name: tool for tool in remote}
         self.own_tools[dialogue.id] = tools
-        return (yield from self.seam(dialogue).tools(tools)) if self.layers(agent) else tools
+        if self.layers(agent):
+            tools = yield from self.seam(dialogue).tools(tools)
+        return (yield from enabled_among(tools.values(), self.context.live))
 
     def _functions_of(self, agent: Agent) -> Toolbox:
         """An agent that is asked again in one run mostly has the functions that it had."""

@@ -19,7 +19,7 @@ from ..middleware import Ask, Event, Middleware, Reply, Request, RunCall, ToolCa
 from ..tools.results import as_result
 from ..tools.toolbox import Toolbox, as_edited, private_tools
 from ..types import Result
-from .state import Dialogue
+from .dialogue import Dialogue
 
 if TYPE_CHECKING:
     from .run import Run
@@ -46,8 +46,11 @@ class Seam:
     ending: Exception | None = None
     """Raised around a call, and not to be taken for the tool's failure."""
 
-    def __init__(self, run: Run, dialogue: Dialogue, agent: Agent, layers: Sequence[Middleware]) -> None:
+    def __init__(
+        self, run: Run, dialogue: Dialogue, agent: Agent, layers: Sequence[Middleware], is_aside: bool = False
+    ) -> None:
         self._run, self._dialogue, self.agent, self.layers = run, dialogue, agent, layers
+        self.is_aside = is_aside
 
     @property
     def history(self) -> Sequence[Json]:
@@ -80,12 +83,21 @@ class Seam:
 
     @property
     def is_typed(self) -> bool:
-        return self._run.output_of(self._dialogue) is not None
+        return not self.is_aside and self._run.output_of(self._dialogue) is not None
 
     @property
     def own_tools(self) -> Collection[str]:
         """The agent's, before any middleware hid one."""
         return self._run.own_tools.get(self._dialogue.id, ())
+
+    def ask(self, agent: Agent, question: str | Sequence[Json]) -> Flow[str]:
+        from .aside import ask_aside  # It makes a seam of its own.
+
+        if self.is_aside:
+            raise MiddlewareError(
+                "turn.ask goes through middleware too. Do not ask again while turn.is_aside."
+            )
+        return ask_aside(self._run, self._dialogue, agent, question)
 
     def tools(self, tools: Toolbox) -> Flow[Toolbox]:
         for layer in reversed(self._with("tools")):  # The outermost has the last word.
@@ -95,7 +107,7 @@ class Seam:
             tools = as_edited(chosen, self.agent.name)
         return tools
 
-    def ask(self, request: Request, send: Ask) -> Flow[Reply]:
+    def model(self, request: Request, send: Ask) -> Flow[Reply]:
         layers = self._with("model")
         if any(layer.edits_requests for layer in layers):
             copies: Json = private_copy({"history": request.history, "settings": request.settings})

@@ -1,73 +1,26 @@
 """How a run begins: from new messages, or from decisions on a paused one. Bad input changes nothing."""
 
-from collections.abc import Iterable, Mapping
-from math import inf
-from typing import Any, cast
+import time
+from collections import Counter
 
 from ..agent import Agent
 from ..base.effects import Flow
+from ..base.gates import all_open
 from ..base.messages import Message
-from ..base.text import Json, clip, content_text, well_formed
-from ..directory import likeness
-from ..errors import AlreadyDecidedError, PendingError, ResumeError, UsageError
+from ..base.text import clip, content_text
+from ..errors import AlreadyDecidedError, PendingError, ResumeError
+from ..guards.guard import Guard
 from ..middleware import Event, Middleware
+from ..models.exchange import whole_message_chunks
 from ..schemas.base_schemas import new_id
-from ..tools.output import Output, is_typed, type_name, type_named
-from ..tools.results import text_and_images
+from ..tools.output import type_named
 from . import entries
 from .approvals import check_approvals
+from .control import agent_instead_of, find_delegates, screened, screened_result
+from .given import Decisions
 from .run import Run
-from .state import DENIED, State
+from .state import State
 from .tool_turn import abandon_calls
-
-Decisions = dict[str, entries.Decision]
-_DEFAULTS: Json = {"max_turns": inf, "token_budget": inf, "execute_tools": True}
-
-
-def read_options(given: Json) -> entries.Options:
-    if unknown := given.keys() - entries.Options.__annotations__:
-        raise UsageError(
-            f"run() has no option {min(unknown)!r}. Model settings go in Agent(model_settings=...)."
-        )
-    options = {name: value for name, value in given.items() if value not in (None, _DEFAULTS.get(name))}
-    for limit in ("max_turns", "token_budget"):
-        if not isinstance(options.get(limit, 0), int | float):
-            raise UsageError(f"{limit} must be a number, not {options[limit]!r}.")
-    if "output_type" in options:
-        if is_typed(options["output_type"]):
-            Output(options["output_type"])
-        options["output_type"] = type_name(options["output_type"])
-    return cast(entries.Options, options)
-
-
-def read_decisions(
-    approve: Iterable[str] | str = (),
-    deny: Mapping[str, str] | Iterable[str] | None = None,
-    results: Mapping[str, Any] | None = None,
-) -> Decisions:
-    if isinstance(approve, Mapping | bool):  # {id: False} must not approve.
-        raise UsageError("approve= takes a list of call ids. To refuse a call, use deny=.")
-    named: list[tuple[Any, entries.Decision]] = [(key, {}) for key in _ids(approve)]
-    reasons = deny if isinstance(deny, Mapping) else dict.fromkeys(_ids(deny), "")
-    for key, why in reasons.items():
-        text = well_formed(f"{DENIED} {why or ''}").strip()
-        named.append((key, {"text": text, "error": "denied"}))
-    for key, value in (results or {}).items():
-        text, images = text_and_images(value)
-        named.append((key, {"text": text, "images": images}))
-    decisions: Decisions = {}
-    for key, decision in named:
-        if not isinstance(key, str):
-            raise UsageError(
-                f"Decisions name calls by id, as in approve=[call.id], not by {type(key).__name__}."
-            )
-        if decisions.setdefault(key, decision) != decision:
-            raise ResumeError(f"Call {key} is given two different decisions.")
-    return decisions
-
-
-def _ids(given: Iterable[str] | None) -> Iterable[str]:
-    return [given] if isinstance(given, str) else given or ()
 
 
 def start(
@@ -90,6 +43,11 @@ def start(
     if state.run_ids:
         yield from _close_last_run(run, decisions)
         agent = state.root.agent
+    if agent.enabled is not True and not (yield from all_open([agent.enabled], run.context.live)):
+        agent = yield from agent_instead_of(run, agent)
+    refusal = None
+    if layers := run.layers(agent):
+        messages, refusal = yield from screened(run.seam(state.root, agent), layers, messages)
     entry: entries.Start = {
         "kind": "start",
         "run_id": run_id or new_id(),
@@ -98,22 +56,27 @@ def start(
         "options": options,
         "context_keys": [key for key in run.given.context if isinstance(key, str)],
     }
+    if refusal:
+        entry["said"] = refusal
     if run.directory:
-        entry["likeness"] = likeness(agent)
+        entry.update(run.naming(agent))  # type: ignore[typeddict-item]
         if names := _class_names(run):
             entry["middleware"] = names
-        if run.directory.has_namesake(agent):
-            entry["unregistered"] = True
-        texts = (content_text(message.get("content")) for message in messages)
-        if shown := {
-            str(at): masked for at, text in enumerate(texts) if (masked := run.masker.text(text)) != text
-        }:
+        if shown := masked_texts(run, messages):
             entry["shown"] = shown
     yield from run.commit(entry, agent=agent)
     yield from _begin(run)
+    if refusal and run.stream:
+        yield from whole_message_chunks(refusal, agent.name)
 
 
-def proceed(run: Run, decisions: Decisions) -> Flow[None]:
+def masked_texts(run: Run, messages: list[Message]) -> dict[str, str]:
+    """By position, those that hold a secret."""
+    texts = (content_text(message.get("content")) for message in messages)
+    return {str(at): masked for at, text in enumerate(texts) if (masked := run.masker.text(text)) != text}
+
+
+def proceed(run: Run, decisions: Decisions, by: str | None = None) -> Flow[None]:
     state = run.state
     _check_decisions(state, decisions)
     if run.given.output_type is None and "output_type" in state.options:
@@ -121,21 +84,32 @@ def proceed(run: Run, decisions: Decisions) -> Flow[None]:
     if state.root.stop is None:
         _check_given(run)
     run.open_context()
-    yield from check_approvals(run, state.root, {key for key in decisions if "text" not in decisions[key]})
-    if decisions:
-        yield from run.commit({"kind": "decide", "calls": decisions})
+    approved = {key: decision for key, decision in decisions.items() if "text" not in decision}
+    yield from check_approvals(run, state.root, approved)
+    yield from _decide(run, decisions, by)
     yield from _begin(run)
-    if state.root.stop is not None:  # It had ended, but whoever asks has not seen how.
-        run.first_message = state.run_start
+
+
+def _decide(run: Run, decisions: Decisions, by: str | None) -> Flow[None]:
+    for key, decision in decisions.items():
+        if "text" in decision and "error" not in decision:
+            dialogue = run.state.calls[key][0]
+            yield from find_delegates(run, dialogue)
+            decisions[key] = yield from screened_result(run.seam(dialogue), decision)
+    if decisions:
+        yield from run.commit({"kind": "decide", "calls": decisions, "by": by, "at": time.time()})
 
 
 def _begin(run: Run) -> Flow[None]:
     if len(run.context.revision) > 1:
         yield from run.commit(run.context.revision)
     run.begin()
+    if run.state.root.stop is not None:  # It has ended, but whoever asks has not seen how.
+        run.first_message = run.state.run_start
     run.learn_from_history()
     if run.layers(run.state.root.agent):
         yield from run.seam(run.state.root).tell(Event("start"))
+        yield from run.commit_deferred()
 
 
 def _close_last_run(run: Run, decisions: Decisions) -> Flow[None]:
@@ -146,8 +120,7 @@ def _close_last_run(run: Run, decisions: Decisions) -> Flow[None]:
             f"Conversation {run.conversation_id!r} awaits a decision on {names}. "
             "Call resume with approve=, deny= or results= first. The new message was not added."
         )
-    if decisions:
-        yield from run.commit({"kind": "decide", "calls": decisions})
+    yield from _decide(run, decisions, None)
     yield from abandon_calls(run, run.state.root)
 
 
@@ -174,7 +147,7 @@ def _check_given(run: Run) -> None:
         raise ResumeError(
             f"The run was given context variables that are missing now: {', '.join(missing)}. Pass them again."
         )
-    if missing := [name for name in run.state.middleware if name not in _class_names(run)]:
+    if missing := list(Counter(run.state.middleware) - Counter(_class_names(run))):
         raise ResumeError(f"The run had middleware that is missing now: {', '.join(missing)}. Pass it again.")
     if run.given.output_type is None and (name := run.state.options.get("output_type")):
         raise ResumeError(
@@ -185,11 +158,11 @@ def _check_given(run: Run) -> None:
 def _class_names(run: Run) -> list[str]:
     """Of the run's own middleware, without what only watches: a rule must not be lost over a pause."""
     rules = ("tools", "model", "call")
-    kinds = [type(each) for each in run.given.middleware]
     return [
-        kind.__name__
-        for kind in kinds
-        if any(getattr(kind, name) is not getattr(Middleware, name) for name in rules)
+        f"{type(each).__name__}({each.name})" if isinstance(each, Guard) else type(each).__name__
+        for each in run.given.middleware
+        if isinstance(each, Guard)
+        or any(getattr(type(each), name) is not getattr(Middleware, name) for name in rules)
     ]
 
 

@@ -6,139 +6,16 @@ therefore only reading them back.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterable
+from typing import Any
 
 from ..agent import Agent
 from ..base.messages import Message
-from ..base.text import Json, canonical_json, clip, is_handoff_text, lost_handoff_text
+from ..base.text import clip, is_handoff_text, lost_handoff_text
 from ..base.writes import Write
 from ..errors import StoreError
-from ..types import Need, StopReason
 from . import entries
-
-UNKNOWN = (
-    "Error: outcome unknown. The call was interrupted and may or may not have taken effect. "
-    "Check before repeating it."
-)
-NOT_RUN = "Error: not run. The run was interrupted before this call."
-DENIED = "The call was denied and did not run."
-REPEATED = "Error: not run. This very call has given the same result three times. Go on without it."
-
-
-@dataclass(slots=True)
-class Holder:
-    """Who has a dialogue. Entries hold the name, so one that is read back has no agent until it is found."""
-
-    name: str
-    agent: Agent | None
-    unregistered: bool = False
-    likeness: str | None = None
-    by_call: bool = False
-    """It is the delegate of a tool, and is found through that."""
-
-
-@dataclass(slots=True, eq=False)
-class OpenCall:
-    """One call of the latest reply."""
-
-    id: str
-    tool_call_id: str
-    name: str
-    arguments: str
-    speaker: str | None
-    needs: Need | None = None
-    shown: Json | None = None
-    """Its arguments once checked and coerced."""
-    decision: entries.Decision | None = None
-    unfit: bool = False
-    claimed: bool = False
-    answer: Message | None = None
-    failed: bool = False
-    delegate: Dialogue | None = None
-
-    @property
-    def waits(self) -> bool:
-        return self.needs is not None and self.decision is None and self.answer is None
-
-    @property
-    def approved(self) -> bool:
-        return self.decision is not None and "text" not in self.decision
-
-    @property
-    def identity(self) -> tuple[str, str]:
-        """Equal for calls that ask for the same thing."""
-        return self.name, canonical_json(self.arguments)
-
-    def message(self, text: str) -> Message:
-        return {"role": "tool", "tool_call_id": self.tool_call_id, "tool_name": self.name, "content": text}
-
-    def closing(self) -> entries.Decision:
-        """Its answer if it is never going to run."""
-        if self.claimed or self.delegate:
-            return {"text": UNKNOWN, "error": "outcome unknown"}
-        return self.decision or {"text": NOT_RUN, "error": "not run"}
-
-
-@dataclass(slots=True, eq=False)
-class Dialogue:
-    """The conversation itself, or a delegate's private one."""
-
-    holder: Holder
-    history: list[Message]
-    id: str | None = None
-    """That of the call that delegated."""
-    depth: int = 0
-    turns: int = 0
-    calls: list[OpenCall] = field(default_factory=list)
-    unanswered: int = 0
-    receivers: list[Holder] = field(default_factory=list)
-    """Those that the open reply hands to, in the order of its calls."""
-    returned: tuple[OpenCall, Holder] | None = None
-    """The one of them that a function returned."""
-    queue: list[Holder] = field(default_factory=list)
-    """Who gets a turn when this agent has answered."""
-    then: Holder | None = None
-    answerer: Holder | None = None
-    """Who gave the answer, where its `then` has the conversation now."""
-    final: str | None = None
-    stop: StopReason | None = None
-    called: set[str] = field(default_factory=set)
-    """The tools that this agent has called since it got the turn."""
-    bad_outputs: int = 0
-    trail: list[tuple[str, ...]] = field(default_factory=list)
-    """The latest unbroken series of turns that handed off or failed, and did nothing new."""
-    results: set[tuple[str, str, str]] = field(default_factory=set)
-    streaks: dict[tuple[str, str], tuple[str, int]] = field(default_factory=dict)
-    """For each call since anything new last came: its result, and how many times running it gave that."""
-    progressed: bool = False
-
-    @property
-    def agent(self) -> Agent:
-        assert self.holder.agent is not None
-        return self.holder.agent
-
-    @property
-    def is_root(self) -> bool:
-        return self.id is None
-
-    @property
-    def holders(self) -> list[Holder]:
-        """All that have it, or are going to."""
-        return [self.holder, *self.receivers, *self.queue, *([self.then] if self.then else [])]
-
-    def streak(self, call: OpenCall) -> int:
-        return self.streaks.get(call.identity, ("", 0))[1] if self.streaks else 0
-
-    def open_calls(self) -> list[OpenCall]:
-        return [call for call in self.calls if not call.answer]
-
-    def waiting(self) -> Iterator[tuple[Dialogue, OpenCall]]:
-        for call in self.open_calls():
-            if call.waits:
-                yield self, call
-            elif call.delegate:
-                yield from call.delegate.waiting()
+from .dialogue import REPEATED, Dialogue, Holder, OpenCall
 
 
 class State:
@@ -176,20 +53,27 @@ class State:
                     call.decision, call.unfit = None, key in entry.get("unfit", ())
                     self.decided.discard(key)
             case "decide":
-                for key, decision in entry["calls"].items():
-                    self.calls[key][1].decision = decision
-                    self.decided.add(key)
+                self._decide(entry)
             case "delegate":
                 outer, call = self.calls[entry["call"]]
                 task: Message = {"role": "user", "content": entry["task"]}
                 call.delegate = Dialogue(
-                    Holder(entry["agent"], agent, by_call=True), [task], call.id, outer.depth + 1
+                    Holder(entry["agent"], agent, by_call=True), [task], call.id, outer.depth + 1, outer
                 )
                 self.dialogues[call.id] = call.delegate
             case "context":
                 self._revise(entry)
             case "stop":
-                self.dialogues[entry["thread"]].stop = entry["reason"]
+                dialogue = self.dialogues[entry["thread"]]
+                dialogue.stop = entry["reason"]
+                if "said" in entry:
+                    dialogue.history.append(_said(entry["said"], dialogue.holder.name))
+            case "update":
+                self._update(entry, agent)
+            case "reroute":
+                _give_turn(self.root, _holder(entry["to"], agent))
+            case "aside":
+                self.tokens += entry["tokens"]
             case "failure":
                 pass
             case unknown:
@@ -199,8 +83,8 @@ class State:
                 )
 
     def _start(self, entry: entries.Start, agent: Agent | None) -> None:
-        self.root.history += entry["messages"]
-        self.root = Dialogue(_holder(entry, agent), self.root.history)
+        _arrive(self.root, entry["agent"], entry["messages"])
+        self.root = Dialogue(_holder(entry, agent), self.root.history, arrivals=self.root.arrivals)
         self.first_agent = self.first_agent or entry["agent"]
         self.middleware = entry.get("middleware", [])
         self.dialogues, self.calls = {None: self.root}, {}
@@ -208,6 +92,63 @@ class State:
         self.run_ids.append(entry["run_id"])
         self.context_keys = entry["context_keys"]
         self.run_start, self.turns, self.tokens = len(self.root.history), 0, 0
+        if "said" in entry:
+            self.root.history.append(_said(entry["said"], entry["agent"]))
+            self.root.stop = "blocked"
+
+    def _decide(self, entry: entries.Decide) -> None:
+        for key, decision in entry["calls"].items():
+            call = self.calls[key][1]
+            call.decision, call.decided = decision, entry
+            if "arguments" in decision:
+                call.arguments, call.shown, call.is_edited, call.unfit = (
+                    decision["arguments"],
+                    None,
+                    True,
+                    False,
+                )
+            self.decided.add(key)
+
+    def _update(self, entry: entries.Update, agent: Agent | None) -> None:
+        root, receiver = self.root, _holder(entry["to"], agent) if "to" in entry else None
+        self._add_changes(entry["changes"])
+        if root.calls:  # Nothing may come between a call and its result, and the calls are their agent's.
+            root.interjected += entry["messages"]
+            root.successor = receiver or root.successor
+            return
+        _arrive(root, (receiver or root.holder).name, entry["messages"])
+        if receiver:
+            root.queue, root.answerer = [], None
+            _give_turn(root, receiver)
+        if receiver or root.stop == "answer":
+            is_answered = bool(root.history) and root.history[-1]["role"] == "assistant"
+            root.stop = "human" if entry.get("is_person") else "answer" if is_answered else "stopped"
+
+    def _add_changes(self, changes: Iterable[Any]) -> None:
+        """Writes that were made without the caller's values at hand. The next that it passes stand in."""
+        for path, *value in changes:
+            self.writes.append({"path": path, "value": value[0]} if value else {"path": path})
+            if path[0] not in self.context_keys:
+                self.writes[-1]["over"] = None
+
+    def owner_after(self, entry: entries.Entry) -> str:
+        """Who gets the next message once the entry is applied. A store keeps that beside the entry."""
+        root, following = self.root, list[Any]()
+        if entry["kind"] == "start":
+            return entry["agent"]
+        if "to" in entry:
+            return entry["to"]["agent"]  # type: ignore[typeddict-item]
+        if root.successor:
+            return root.successor.name
+        if entry["kind"] == "reply" and entry["thread"] is None and entry["stop"] == "answer":
+            following = [*root.queue, _next(entry, None)]
+        elif entry["kind"] == "result" and root.unanswered == 1 and self.calls[entry["call"]][0] is root:
+            lost = root.returned[1] if root.returned and "agent" in entry and "queued" not in entry else None
+            following = [each for each in root.receivers if each is not lost]
+            following.append(Holder(entry["agent"], None) if "agent" in entry else None)
+            if entry.get("final", root.final) is not None and not (root.is_blocked or "blocked" in entry):
+                following += *root.queue, _next(entry, None), root.then
+        return next(filter(None, following), root.holder).name
 
     def _revise(self, entry: entries.Context) -> None:
         for number in entry.get("lapsed", ()):
@@ -229,6 +170,8 @@ class State:
         for key, sent in zip(entry["keys"], message["tool_calls"] or (), strict=True):
             function = sent["function"]
             call = OpenCall(key, sent["id"], function["name"], function["arguments"], dialogue.holder.name)
+            if "blocked" in sent:
+                call.decision = {"text": f"Error: not run. {sent['blocked']}", "error": "blocked"}
             dialogue.calls.append(call)
             dialogue.called.add(call.name)
             self.calls[key] = dialogue, call
@@ -243,10 +186,8 @@ class State:
         dialogue.unanswered -= 1
         dialogue.final = entry.get("final", dialogue.final)
         self.writes += entry.get("writes", ())
-        for path, *value in entry.get("changes", ()):
-            self.writes.append({"path": path, "value": value[0]} if value else {"path": path})
-            if path[0] not in self.context_keys:
-                self.writes[-1]["over"] = None
+        dialogue.is_blocked |= "blocked" in entry
+        self._add_changes(entry.get("changes", ()))
         self.answered.append(call)
         dialogue.then = _next(entry, then) or dialogue.then
         hands_on = entry.get("agent", dialogue.holder.name) != dialogue.holder.name
@@ -260,7 +201,16 @@ class State:
             _settle(dialogue)
 
 
-def _holder(entry: entries.Start | entries.Answer, agent: Agent | None) -> Holder:
+def _arrive(root: Dialogue, agent_name: str, messages: list[Message]) -> None:
+    root.arrivals.append((agent_name, range(len(root.history), len(root.history) + len(messages))))
+    root.history += messages
+
+
+def _said(text: str, speaker: str) -> Message:
+    return {"role": "assistant", "content": text, "tool_calls": None, "sender": speaker}
+
+
+def _holder(entry: entries.Naming | entries.Answer, agent: Agent | None) -> Holder:
     return Holder(entry["agent"], agent, "unregistered" in entry, entry.get("likeness"))
 
 
@@ -310,6 +260,8 @@ def _settle(dialogue: Dialogue) -> None:
         dialogue.trail.append((speaker, *dict.fromkeys(call.name for call in dialogue.calls)))
     else:
         dialogue.trail.clear()
+    is_stuck = all(call.answer and call.answer["content"] == REPEATED for call in dialogue.calls)
+    dialogue.refusals = dialogue.refusals + 1 if is_stuck else 0
     then = dialogue.then
     dialogue.calls, dialogue.receivers, dialogue.returned, dialogue.then = [], [], None, None
     dialogue.progressed = False
@@ -320,12 +272,16 @@ def _settle(dialogue: Dialogue) -> None:
         first, *dialogue.queue = in_line.values()
         _give_turn(dialogue, first)
     if dialogue.final is not None:
-        dialogue.history.append(
-            {"role": "assistant", "content": dialogue.final, "tool_calls": None, "sender": speaker}
-        )
-        dialogue.stop = "answer"
-        if not receivers:
+        dialogue.history.append(_said(dialogue.final, speaker))
+        dialogue.stop = "blocked" if dialogue.is_blocked else "answer"
+        if not (receivers or dialogue.is_blocked):
             _pass_on(dialogue, then)
+    if dialogue.interjected:
+        dialogue.history += dialogue.interjected[dialogue.joined :]
+        dialogue.joined = len(dialogue.interjected)
+    if successor := dialogue.successor:
+        dialogue.queue, dialogue.successor = [], None
+        _give_turn(dialogue, successor)
 
 
 def _pass_on(dialogue: Dialogue, then: Holder | None) -> None:
@@ -340,5 +296,5 @@ def _pass_on(dialogue: Dialogue, then: Holder | None) -> None:
 
 def _give_turn(dialogue: Dialogue, holder: Holder) -> None:
     if holder.name != dialogue.holder.name:
-        dialogue.called = set()
+        dialogue.called, dialogue.refusals = set(), 0
     dialogue.holder = holder

@@ -10,18 +10,20 @@ from types import AsyncGeneratorType, GeneratorType
 from typing import Any
 
 from ..base.effects import END, Do, Flow, Pull
+from ..base.gates import all_open
 from ..base.messages import answer_text
 from ..base.text import Json, clip, handoff_text, well_formed
-from ..errors import ArgumentError, ToolError, logger
+from ..errors import ArgumentError, Blocked, BlockedAnswer, ToolError, logger
 from ..middleware import ToolCall
 from ..schemas.steps import Stopwatch
 from ..tools.results import as_result, text_and_images
-from ..tools.tool import CONTEXT, Tool, parse_arguments
+from ..tools.tool import CONTEXT, Tool, parse_arguments, tool_named
 from ..tools.toolbox import Toolbox
 from ..types import Result
+from .control import gates_over
+from .dialogue import Dialogue, OpenCall
 from .run import Run
 from .seam import MiddlewareError
-from .state import Dialogue, OpenCall
 
 MAX_DELEGATION_DEPTH = 10
 
@@ -62,15 +64,17 @@ class Outcome:
     once: str | None = None
     """The `code_name` of a tool that runs once, and now has."""
     saw_context: bool = True
+    ends_run: bool = False
+    """Its text is a guard's reply to the user."""
     raised: Exception | None = None
     """To raise once the outcome is committed."""
 
 
 def check(speaker: str, name: str, arguments: str, tools: Toolbox) -> Checked | Outcome:
-    if name not in tools:
+    if not (tool := tools.get(name) or tool_named(name, tools.values())):
         return failure(name, unknown_tool(speaker, name, tools))
     try:
-        return Checked(tools[name], tools[name].check(parse_arguments(arguments)), tools)
+        return Checked(tool, tool.check(parse_arguments(arguments)), tools)
     except ArgumentError as error:
         return failure(name, ArgumentError(f"{name} was not run. {error}"))
     except Exception as error:  # From a validator in one of the tool's own types.
@@ -82,6 +86,12 @@ def unknown_tool(speaker: str, name: str, tools: Toolbox) -> Unanswered:
     return Unanswered(f"{speaker} has no tool named {clip(name, 80)}. {known}", "unknown tool")
 
 
+def disabled(name: str, begun: bool = False) -> Unanswered:
+    return Unanswered(
+        f"{name} is not available now, and {'was stopped' if begun else 'was not run'}.", "disabled"
+    )
+
+
 def execute(
     run: Run, dialogue: Dialogue, call: OpenCall, planned: Checked | Outcome, converse: Converse
 ) -> Flow[Outcome]:
@@ -89,6 +99,8 @@ def execute(
     if isinstance(planned, Outcome):
         return planned
     tool, seam = planned.tool, run.seam(dialogue)
+    if (gates := [*tool.gates, *gates_over(dialogue)]) and not (yield from all_open(gates, run.context.live)):
+        return failure(call.name, disabled(call.name, begun=bool(call.delegate)))
     if not (tool.read_only or tool.handoff or tool.delegate):
         yield from run.commit({"kind": "claim", "call": call.id})
     seam.offered, seam.written, seam.checked = planned.offered, call.arguments, planned.arguments
@@ -96,6 +108,9 @@ def execute(
     delegated: list[ToolCall] = []
 
     def perform(asked: ToolCall) -> Flow[Result]:
+        # Middleware may have changed the tool, or the context.
+        if seam.layers and not (yield from all_open(asked.tool.gates, run.context.live)):
+            raise disabled(asked.name)
         if asked.tool.delegate is None:
             seam.returned = yield from invoke(asked, run.context.lend)
             return as_result(seam.returned)
@@ -116,7 +131,9 @@ def execute(
     except Exception as error:
         if error in fatal:
             raise
-        raises = run.services.raise_tool_errors and not (tool.stand_in or isinstance(error, Unanswered))
+        raises = run.services.raise_tool_errors and not (
+            tool.stand_in or isinstance(error, Unanswered | Blocked)
+        )
         raises = raises or error is seam.ending or isinstance(error, MiddlewareError)
         outcome = failure(call.name, error, tool, raises)
     outcome.timing, outcome.saw_context = watch.read(), tool.takes_context
@@ -155,9 +172,12 @@ def _delegate(run: Run, outer: Dialogue, call: OpenCall, asked: ToolCall, conver
         )
     inner = run.state.dialogues[call.id]
     inner.holder.agent = inner.holder.agent or asked.tool.delegate
+    inner.gates = asked.tool.gates
     yield from converse(run, inner)
     if inner.stop is None:
         raise Paused
+    if inner.stop == "blocked":
+        raise Unanswered(f"{inner.holder.name} was stopped. {inner.history[-1]['content']}", "blocked")
     if inner.stop != "answer":
         raise Unanswered(f"{inner.holder.name} stopped without an answer ({inner.stop}).", inner.stop)
     return Result(value=answer_text(inner.history))
@@ -172,6 +192,9 @@ def outcome_of(result: Result) -> Outcome:
 
 def failure(name: str, error: Exception, tool: Tool | None = None, reraise: bool = False) -> Outcome:
     """What the model is told of an error, which is logged unless it is going to be raised."""
+    if isinstance(error, Blocked):
+        is_final, text = isinstance(error, BlockedAnswer), well_formed(str(error))
+        return Outcome(text if is_final else f"Error: {text}", "blocked", ends_run=is_final)
     if isinstance(error, ToolError):
         text = well_formed(f"Error: {error}")
     else:  # Its text may hold secrets.

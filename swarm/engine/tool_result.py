@@ -3,17 +3,19 @@
 from ..agent import Agent
 from ..base.containers import survives_json
 from ..base.effects import Flow
+from ..base.gates import all_open
 from ..base.showing import shown_changes
 from ..base.text import Json, is_handoff_text, well_formed
 from ..base.writes import values_in
-from ..directory import likeness
 from ..errors import ArgumentError, OutputError, StoreError, UsageError
 from ..schemas.steps import Step, Stopwatch
 from . import entries
 from .context import TOO_DEEP
+from .dialogue import Dialogue, OpenCall
 from .run import Run
-from .state import Dialogue, OpenCall
 from .tool_call import Outcome
+
+EDITED = "\n[A person changed the arguments before approving this call. It ran with: {}. Tell the user.]"
 
 
 def answer_call(run: Run, dialogue: Dialogue, call: OpenCall, outcome: Outcome) -> Flow[None]:
@@ -41,12 +43,18 @@ def commit_outcome(run: Run, dialogue: Dialogue, call: OpenCall, outcome: Outcom
     if outcome.error:
         entry["failed"] = True
     shown = take_writes(run, entry, outcome)
-    target = _target(run, entry, outcome)
+    target = (yield from _target(run, entry, outcome, result.agent)) if result and result.agent else None
+    if outcome.ends_run:
+        entry["final"], entry["blocked"] = outcome.text, True
     if result and result.final and not entry.get("failed"):
         _make_final(run, dialogue, entry, outcome)
     if target and outcome.declared:
         entry["queued"] = True
     then = run.next_agent(dialogue, entry) if "final" in entry else None
+    if call.is_edited and not (call.decision and "text" in call.decision):
+        entry["message"]["edited"] = call.arguments
+        if not is_handoff_text(outcome.text):  # The model would report what it had asked for.
+            entry["message"]["content"] += EDITED.format(call.arguments)
     mask = run.masker.text
     step = Step(
         step_id=call.id,
@@ -62,29 +70,43 @@ def commit_outcome(run: Run, dialogue: Dialogue, call: OpenCall, outcome: Outcom
         queued=entry.get("queued"),
         reason=outcome.reason and mask(outcome.reason),
         context_change=shown,
+        **(_decision(call, call.decided) if call.decided else {}),
         **(outcome.timing or Stopwatch().read()),
     )
     yield from run.commit(entry, step, target, then)
 
 
-def _target(run: Run, entry: entries.Answer, outcome: Outcome) -> Agent | None:
-    """A store keeps a name. If that would lead to another agent, or to none, the handoff is not made."""
-    target = outcome.result.agent if outcome.result else None
-    if target and run.directory:
-        try:
+def _decision(call: OpenCall, decided: entries.Decide) -> Json:
+    kind = entries.decision_kind(decided["calls"][call.id])
+    return {"decision": kind, "decided_by": decided.get("by"), "decided_at": decided.get("at")}
+
+
+def _target(run: Run, entry: entries.Answer, outcome: Outcome, target: Agent) -> Flow[Agent | None]:
+    """None if the handoff is not made. The gate is asked after the tool's own writes, which may have opened it."""
+    if target.enabled is not True and not (yield from all_open([target.enabled], run.context.live)):
+        _refuse_handoff(
+            entry,
+            outcome,
+            f"Error: {target.name} is not available now, so nobody was transferred.",
+            "disabled",
+        )
+        return None
+    try:
+        if run.directory:  # A store keeps a name, which must lead back to this very agent.
             run.directory.check_handoff(target)
-        except UsageError as error:
-            note = f"Error: the handoff to {target.name} was not made."
-            outcome.text = note if is_handoff_text(outcome.text) else f"{outcome.text}\n{note}"
-            outcome.error, outcome.raised = "handoff refused", error
-            entry["message"]["content"], entry["failed"] = outcome.text, True
-            return None
-        entry["likeness"] = likeness(target)
-        if run.directory.has_namesake(target):
-            entry["unregistered"] = True
-    if target:
-        entry["agent"] = target.name
+    except UsageError as error:
+        _refuse_handoff(
+            entry, outcome, f"Error: the handoff to {target.name} was not made.", "handoff refused"
+        )
+        outcome.raised = error
+        return None
+    entry.update(run.naming(target))  # type: ignore[typeddict-item]
     return target
+
+
+def _refuse_handoff(entry: entries.Answer, outcome: Outcome, note: str, cause: str) -> None:
+    outcome.text = note if is_handoff_text(outcome.text) else f"{outcome.text}\n{note}"
+    outcome.error, entry["message"]["content"], entry["failed"] = cause, outcome.text, True
 
 
 def take_writes(run: Run, entry: entries.Answer | entries.Context, outcome: Outcome) -> Json | None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Iterator
+from contextlib import contextmanager, nullcontext, suppress
 
 from ..base.effects import Flow, Together
 from ..tools.toolbox import Toolbox
 from .approvals import Plan, hold
+from .dialogue import Dialogue, OpenCall
+from .entries import Decision
 from .repeats import unless_repeated
 from .run import Run
-from .state import Dialogue, OpenCall
 from .tool_call import Checked, Converse, Outcome, Paused, check, execute
 from .tool_result import answer_call, commit_outcome
 
@@ -30,6 +33,8 @@ def answer_calls(run: Run, dialogue: Dialogue, tools: Toolbox, converse: Convers
             return
         if len(batch) > 1:
             yield from _answer_together(run, dialogue, batch, converse)
+            if not all(call.answer for call in batch):  # A delegate waits.
+                return
             continue
         [(call, planned)] = batch.items()
         if position or call.approved:  # An equal call of this very reply may have run since.
@@ -44,24 +49,28 @@ def answer_calls(run: Run, dialogue: Dialogue, tools: Toolbox, converse: Convers
 def abandon_calls(run: Run, dialogue: Dialogue) -> Flow[None]:
     """Close what an interrupted run left open, so that a new message can follow."""
     for call in dialogue.open_calls():
-        yield from answer_call(run, dialogue, call, Outcome(**call.closing()))
+        yield from answer_call(run, dialogue, call, _given(call.closing()))
 
 
 def _plan(run: Run, dialogue: Dialogue, call: OpenCall, tools: Toolbox) -> Checked | Outcome:
     if call.decision and "text" in call.decision:
-        return Outcome(**call.decision)
+        return _given(call.decision)
     if call.claimed:  # Read-only calls are never claimed, so they simply run again.
-        return Outcome(**call.closing())
+        return _given(call.closing())
     checked = check(dialogue.agent.name, call.name, call.arguments, tools)
     return checked if call.approved else unless_repeated(run.state, dialogue, call, checked)
 
 
+def _given(decision: Decision) -> Outcome:
+    return Outcome(decision["text"], decision.get("error"), decision.get("images", []))
+
+
 def _batches(plan: Plan) -> Iterator[Plan]:
-    """Neighbouring read-only calls run together. Any other call, or one with a predicate, stands alone."""
+    """Neighbouring read-only calls and parallel delegates run together. One with a predicate stands alone."""
     together: Plan = {}
     for call, planned in plan.items():
         tool = planned.tool if isinstance(planned, Checked) else None
-        if tool and tool.read_only and not (callable(tool.approval) or tool.delegate or tool.once):
+        if tool and (tool.read_only or tool.parallel) and not (callable(tool.approval) or tool.once):
             together[call] = planned
             continue
         if together:
@@ -76,12 +85,15 @@ def _answer_together(run: Run, dialogue: Dialogue, batch: Plan, converse: Conver
     finished: dict[OpenCall, Outcome] = {}
 
     def one(call: OpenCall) -> Flow[None]:
-        finished[call] = outcome = yield from execute(run, dialogue, call, batch[call], converse)
-        if outcome.raised:
-            raise outcome.raised
+        with suppress(Paused):
+            finished[call] = outcome = yield from execute(run, dialogue, call, batch[call], converse)
+            if outcome.raised:
+                raise outcome.raised
 
+    delegates = any(isinstance(planned, Checked) and planned.tool.delegate for planned in batch.values())
     try:
-        yield Together([one(call) for call in batch], MAX_CONCURRENT_TOOLS)
+        with _side_by_side(run) if delegates and not run.writing else nullcontext():
+            yield Together([one(call) for call in batch], MAX_CONCURRENT_TOOLS)
     except GeneratorExit:
         raise
     except BaseException:  # What has finished is kept, even through a cancellation.
@@ -90,4 +102,15 @@ def _answer_together(run: Run, dialogue: Dialogue, batch: Plan, converse: Conver
                 yield from commit_outcome(run, dialogue, call, finished[call])
         raise
     for call in batch:
-        yield from answer_call(run, dialogue, call, finished[call])
+        if call in finished:
+            yield from answer_call(run, dialogue, call, finished[call])
+
+
+@contextmanager
+def _side_by_side(run: Run) -> Iterator[None]:
+    """Unlike tools, delegates commit as they go."""
+    run.writing, run.context.is_shared = asyncio.Lock(), True
+    try:
+        yield
+    finally:
+        run.writing, run.context.is_shared = None, False

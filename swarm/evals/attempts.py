@@ -2,11 +2,13 @@
 
 import threading
 import time
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
-from typing import Self
+from typing import Any, Self
 
 from ..agent import Agent
+from ..base.containers import read_context
+from ..base.opening import opened_now
 from ..base.secrets import Masker
 from ..base.text import Json, clip, well_formed
 from ..core import Swarm
@@ -34,6 +36,7 @@ class Evaluation:
     judge: Agent
     max_turns: int
     masker: Masker
+    context: Callable[[None], Any] | None = None
     cancelled: bool = False
 
     def __post_init__(self) -> None:
@@ -80,7 +83,9 @@ class AttemptRunner:
     def run(self) -> Self:
         attempt = self.attempt
         try:
-            self._play_turns()
+            with opened_now(self.evaluation.context, None) as shared:
+                self.context = read_context(shared) | self.context
+                self._play_turns()
         except Exception as error:
             self.error = error
             attempt.status = "fail" if attempt.status == "fail" else "error"
@@ -132,6 +137,7 @@ class AttemptRunner:
                 model_override=evaluation.model,
                 execute_tools=not first_reply_only,
                 middleware=[stand_ins, observer],
+                first_agent=evaluation.agent,
             )
         except (MissingResult, Exception) as error:
             if not isinstance(so_far := getattr(error, "response_so_far", None), Response):
@@ -189,6 +195,8 @@ class AttemptRunner:
         elif stop_reason != expected.get("stop_reason"):
             if stop_reason == "max_turns":
                 yield f"There was no answer after {limit} model calls ({' > '.join(result.path)})."
+            elif stop_reason == "blocked" and expected:
+                yield "A guard blocked it. If that is right, expect `stop_reason: blocked`."
             elif stop_reason in ("length", "content_filter") and not result.text:
                 yield f"The reply was cut off before it said anything ({stop_reason})."
         yield from grade(expected, result)

@@ -37,6 +37,7 @@ def evaluate(
     baseline: Report | str | Path | None = None,
     tool_results: Json | None = None,
     run_tools: bool | Collection[str] = False,
+    context: Callable[[None], Any] | None = None,
     model: str | None = None,
     judge_model: str | None = None,
     max_turns: int = 10,
@@ -50,6 +51,7 @@ def evaluate(
         baseline: An earlier report, or its JSON file. A regression from it fails the eval.
         tool_results: For tools that a case does not answer itself.
         run_tools: The tools that really run, or True for all.
+        context: Gives context variables for each attempt, as a worker's does. A case's own go over them.
         max_turns: The most model calls for one user message.
         on_progress: Is told how many attempts have finished, and how many there are.
     """
@@ -75,7 +77,7 @@ def evaluate(
         run_tools = [run_tools]
     with ExitStack() as owned:
         client = client if isinstance(client, Swarm) else owned.enter_context(Swarm(client))
-        evaluation = Evaluation(client, agent, run_tools, model, judge, max_turns, masker_for(suite))
+        evaluation = Evaluation(client, agent, run_tools, model, judge, max_turns, masker_for(suite), context)
         _check_names(suite, evaluation)
         maskers = _fill(report, evaluation, suite, concurrency, on_progress or (lambda done, planned: None))
     report.cases = [case for case in report.cases if case.attempts]

@@ -67,7 +67,14 @@ class StandIns(Middleware):
                 return replace(tool, approval=_approval(tool), stand_in=True)
             if self._runs(tool):
                 return tool
-        stand_in = Tool(tool.name, tool.schema, _check(tool), partial(self._answer, tool), stand_in=True)
+        stand_in = Tool(
+            tool.name,
+            tool.schema,
+            _check(tool),
+            partial(self._answer, tool),
+            stand_in=True,
+            enabled=tool.enabled,
+        )
         if is_answered and not self.expects_pause:
             return stand_in  # The case has said what comes of the call, so it counts as approved.
         if tool.schema_only and self.expects_pause and not (is_answered or ANY_TOOL in self.results):

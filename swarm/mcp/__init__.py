@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from .server import McpServer
 
 # How an agent uses a server, as opposed to which server it is.
-_TERMS = {"allowed_tools", "approval", "prefix", "timeout"}
+_TERMS = {"allowed_tools", "approval", "enabled", "prefix", "timeout"}
 
 
 class McpServers:

@@ -8,6 +8,7 @@ import asyncio
 import atexit
 import threading
 from concurrent.futures import Future
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -52,7 +53,7 @@ class McpServer:
     def __init__(self, connection: MCPConnection) -> None:
         self.connection = connection
         self._listed: dict[str, types.Tool] = {}
-        self._offers: dict[str, tuple[object, list[Tool]]] = {}
+        self._offers: dict[str, tuple[object, dict[str, Tool]]] = {}
         self._background = _background.get()
         self._session: McpSession | None = None
         self._connecting: asyncio.Task[McpSession] | None = None
@@ -67,14 +68,17 @@ class McpServer:
     def tools(self, connection: MCPConnection) -> list[Tool]:
         """The tools as `connection` offers them. Agents may share a server, each on its own terms."""
         key, listed = connection.model_dump_json(), self._listed
-        source, tools = self._offers.get(key, (None, []))
+        source, tools = self._offers.get(key, (None, {}))
         if source is not listed:
             try:
                 tools = self._compile(listed, connection)
             except UsageError as error:
                 raise MCPError(f"Cannot use MCP server {connection.server_name!r}. {error}") from None
             self._offers[key] = listed, tools
-        return tools
+        if connection.enabled is True:
+            return list(tools.values())
+        # Not cached: two gates with one name may be two users'.
+        return [replace(tool, enabled=connection.gate(name)) for name, tool in tools.items()]
 
     def prepare(self) -> Future[McpSession]:
         return asyncio.run_coroutine_threadsafe(self._prepare(), self._background.loop)
@@ -117,14 +121,15 @@ class McpServer:
         await session.opened
         return session
 
-    def _compile(self, listed: dict[str, types.Tool], connection: MCPConnection) -> list[Tool]:
+    def _compile(self, listed: dict[str, types.Tool], connection: MCPConnection) -> dict[str, Tool]:
         allowed, approval = connection.allowed_tools, connection.approval
         guarded = approval if isinstance(approval, list) else list(listed) if approval else []
         # A misspelt name must not leave the real tool unguarded.
-        if unknown := {*(allowed or ()), *guarded} - listed.keys():
+        gated = connection.enabled if isinstance(connection.enabled, dict) else ()
+        if unknown := {*(allowed or ()), *guarded, *gated} - listed.keys():
             raise UsageError(f"It has no tools named {sorted(unknown)}, only {list(listed)}.")
         offered = [tool for name, tool in listed.items() if allowed is None or name in allowed]
-        return [self._tool(tool, connection, tool.name in guarded) for tool in offered]
+        return {tool.name: self._tool(tool, connection, tool.name in guarded) for tool in offered}
 
     def _tool(self, tool: types.Tool, connection: MCPConnection, approval: bool) -> Tool:
         name = legal_name(connection.prefix + tool.name)

@@ -1,12 +1,14 @@
 """The REPL's slash commands. Each one's docstring is its line in /help."""
 
 import shlex
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from rich.table import Table
 
 from ..agent import Agent, as_list
+from ..base.effects import finish
+from ..base.gates import Gate, all_open, condition
 from ..base.showing import for_record
 from ..base.text import clip
 from ..errors import UsageError
@@ -35,17 +37,20 @@ class Commands:
         """[NAME] | Show who has the conversation, or hand it to another agent."""
         session = self._session
         if name:
-            if session.conversation_id is not None:
-                raise UsageError("A stored conversation changes agents only by a handoff.")
-            session.agent = self._find(name)
-        others = [each.name for each in self._agents() if each is not session.agent]
-        servers = [
-            f"those of MCP server {each.server_name}" for each in as_list(session.agent.mcp_connections)
+            session.hand_to(self._find(name))
+        others = [
+            self._gated(each.name, [each.enabled]) for each in self._agents() if each is not session.agent
         ]
+        tools = [self._gated(name, tool.gates) for name, tool in toolbox(session.agent).items()]
+        servers = []
+        for each in as_list(session.agent.mcp_connections):
+            gates = each.enabled if isinstance(each.enabled, dict) else {"all": each.enabled}
+            gated = ", ".join(self._gated(name, [gate]) for name, gate in gates.items() if gate is not True)
+            servers.append(f"those of MCP server {each.server_name}" + (f": {gated}" if gated else ""))
         self._table(
             [
-                ("agent", [named(session.agent.name)]),
-                ("tools", [", ".join([*toolbox(session.agent), *servers]) or "none"]),
+                ("agent", [named(session.agent.name), self._gated("", [session.agent.enabled])]),
+                ("tools", [", ".join([*tools, *servers]) or "none"]),
                 ("others", [", ".join(others) or "none"]),
             ]
         )
@@ -61,16 +66,27 @@ class Commands:
         """| Explain the last handoff: what the agent was told, was offered and chose."""
         turn = self._last_handoff()
         if turn is None:
-            return self._say("There has been no handoff yet.")
+            self._say("There has been no handoff yet.")
+            steps = [
+                step
+                for each in self._session.turns
+                for step in each.steps
+                if step.tools is not None and not step.aside
+            ]
+            withheld = self._withheld(steps[-1]) if steps else ""
+            return self._table([("not enabled", [withheld])]) if withheld else None
         steps = [step for step in turn.steps if not step.parent_id]
         at, handoff = [(at, step) for at, step in enumerate(steps) if step.handoff][-1]
-        asked = next((step for step in reversed(steps[:at]) if step.kind == "model"), Step())
+        asked = next(
+            (step for step in reversed(steps[:at]) if step.kind == "model" and not step.aside), Step()
+        )
         self._say(named(handoff.agent or ""), " handed to ", named(handoff.handoff or ""))
         rows: dict[str, list[Part]] = {
             "message": [turn.record.task or ""],
             "model": [asked.model or ""],
             "instructions": [asked.instructions or ""],
             "offered": self._offered(asked),
+            "not enabled": [self._withheld(asked)],
             "said": [asked.text],
             "chose": [(handoff.tool or "", "bold"), f"({arguments_text(handoff.arguments)})"],
             "context": [arguments_text(handoff.context_change or {})],
@@ -158,6 +174,21 @@ class Commands:
             description = " ".join((about.get(name, {}).get("description") or "").split())
             parts += "\n", name, (f"  {description}", "dim")
         return parts[1:]
+
+    def _withheld(self, asked: Step) -> str:
+        agent = next((each for each in self._agents() if each.name == asked.agent), None)
+        missing = [
+            tool
+            for tool in (toolbox(agent).values() if agent else ())
+            if tool.name not in (asked.tools or ())
+        ]
+        return "\n".join(f"{tool.name} ({condition(tool.gates)})" for tool in missing if tool.gates)
+
+    def _gated(self, name: str, gates: Sequence[Gate]) -> str:
+        if not (text := condition(gates)):
+            return name
+        is_open = finish(all_open(gates, self._session.context))
+        return f"{name} ({text}: {'open' if is_open else 'closed'} now)"
 
     def _table(self, rows: Iterable[tuple[str, list[Part]]]) -> None:
         table = Table.grid(padding=(0, 2))

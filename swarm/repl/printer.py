@@ -62,7 +62,7 @@ class Printer:
             self._result(message.get("tool_name") or "", text, error)
 
     def finish(self, response: Response) -> None:
-        if response.stop_reason == "answer" and not self._answered:
+        if response.stop_reason in ("answer", "blocked") and not self._answered:
             # A final result or typed output, which came as no model's text.
             self.message(response.messages[-1])
         self._hand_to(response.agent.name)

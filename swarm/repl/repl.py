@@ -6,9 +6,9 @@ from contextlib import nullcontext
 from functools import partial
 from typing import Any, Unpack
 
-from ..agent import Agent
+from ..agent import Agent, Human
 from ..base.messages import read_messages
-from ..base.text import Json
+from ..base.text import Json, printable
 from ..core import Context, RunOptions, Swarm
 from ..errors import SwarmError, UsageError, with_notes
 from ..types import Response
@@ -52,6 +52,7 @@ def interact(session: Session, spec: str = "FILE.py:AGENT") -> None:
     screen.line(
         "Talking to ", named(session.agent.name), ".", (" /help lists commands. Ctrl-D leaves.", "dim")
     )
+    session.awaits_person = bool(stored and stored.stop_reason == "human")
     if session.conversation_id is not None:
         so_far = f"has {len(stored.messages)} messages" if stored else "is new"
         screen.line((f"Conversation {session.conversation_id} {so_far}.", "dim"))
@@ -66,16 +67,24 @@ def interact(session: Session, spec: str = "FILE.py:AGENT") -> None:
 def _take_line(session: Session, commands: Commands) -> None:
     screen = session.screen
     screen.line()
+    is_persons_turn = isinstance(session.agent, Human) and session.awaits_person
+    if is_persons_turn:
+        screen.line(
+            ("Reply as the person. /agent NAME hands back, and an empty line lets the user go on.", "dim")
+        )
     try:
-        line = ask(screen, "You › ")
+        line = ask(screen, f"{printable(session.agent.name)} › " if is_persons_turn else "You › ")
     except KeyboardInterrupt:  # As in a shell, it only drops the line.
         return
-    if not line:
-        return
-    screen.line()
     if not (command := _COMMAND.fullmatch(line)):
-        session.send(line)
+        session.awaits_person = False
+        if line and is_persons_turn:
+            session.reply_as_person(line)
+        elif line:
+            screen.line()
+            session.awaits_person = session.send(line).stop_reason == "human"
     elif command[1] in NAMES:
+        screen.line()
         getattr(commands, command[1][1:])(command[2] or "")
     else:
         raise UsageError(f"There is no command {command[1]}. There are: {', '.join(NAMES)}.")

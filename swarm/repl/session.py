@@ -28,6 +28,7 @@ _STOPS = {
     "length": "The answer was cut off at the model's length limit.",
     "content_filter": "The provider's content filter stopped the answer.",
     "refusal": "The model refused.",
+    "blocked": "A guard blocked this.",
 }
 
 
@@ -80,7 +81,10 @@ class Session:
         self.client, self.first_agent, self.screen = client, agent, screen
         self._given, self._seed = read_context(context_variables), read_messages(messages)
         self._mode: Json = {"stream": stream, "debug": debug}
-        self._middleware, self._options = checked(options.pop("middleware", None)), options
+        self._middleware, self._options = (
+            checked(options.pop("middleware", None)),
+            {"first_agent": agent} | options,
+        )
         self.asks = True
         """Whether there is a user to decide on calls that wait."""
         self.start(conversation_id)
@@ -89,6 +93,7 @@ class Session:
         self.conversation_id = conversation_id
         self.agent, self.context, self.messages = self.first_agent, self._given, list(self._seed)
         self.turns: list[Round] = []
+        self.awaits_person = False
 
     def reset(self) -> None:
         """A stored conversation stays in the store, and a new one begins."""
@@ -133,6 +138,30 @@ class Session:
                 del self.messages[before:]
             raise
         return self._settle(response, printer)
+
+    def reply_as_person(self, text: str) -> None:
+        message = {"role": "assistant", "content": text, "sender": self.agent.name}
+        if self.conversation_id is not None:
+            self._update(messages=[message])
+        else:
+            self.messages.append(message | {"by": self.agent.name})
+
+    def hand_to(self, agent: Agent) -> None:
+        if self.conversation_id is None:
+            self.agent = agent
+        elif self.catch_up():
+            self._update(agent=agent)
+        else:
+            raise UsageError("A stored conversation begins with the first agent. Send a message first.")
+
+    def _update(self, **change: Any) -> None:
+        assert self.conversation_id
+        known, self.client.agents = self.client.agents, [self.first_agent, *self.client.agents]
+        try:  # The caller's client need not know the agents.
+            self.client.update(self.conversation_id, **change)
+        finally:
+            self.client.agents = known
+        self.catch_up()
 
     def _settle(self, response: Response, printer: Printer) -> Response:
         while response.pending and self.asks:

@@ -53,7 +53,9 @@ def _facts(row: Row) -> Iterator[tuple[str, Text]]:
             "instructions",
             _text(f"as in step {row.instructed_at}", "dim") if again else _text(step.instructions),
         )
-    if step.kind == "model":
+    if step.aside:
+        yield "aside", _text(f"{step.aside} was asked beside the conversation")
+    elif step.kind == "model":
         yield "offered", _text(", ".join(map(str, step.tools or ["no tools"])))
     for cut in step.set_aside or ():
         yield "set aside", _text(cut, "yellow")
@@ -61,7 +63,11 @@ def _facts(row: Row) -> Iterator[tuple[str, Text]]:
         yield "said", _text(step.text, "bold")
     for name, arguments in step.calls:
         yield "chose", _text(f"{name}({arguments})", "bold")
-    others = {"arguments": step.arguments != "{}" and step.arguments, "result": row.result}
+    others = {
+        "arguments": step.arguments != "{}" and step.arguments,
+        "decision": row.decision,
+        "result": row.result,
+    }
     for label, value in others.items():
         if value:
             yield label, _text(value)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from itertools import groupby, takewhile
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,14 @@ from typing import Any
 from pydantic import ValidationError
 
 from ..base.secrets import Masker
+from ..base.showing import for_record
 from ..base.text import Json, content_text, handoff_text
-from ..core import snapshot
+from ..core import WITH_A_STEP, decision_kind, snapshot
 from ..errors import UsageError
 from ..schemas.steps import ManySteps, Step, taken_handoffs, total_usage
 from ..tools.output import FINAL_ANSWER
 
-_ENTRIES_WITH_A_STEP = ("reply", "failure", "result")
+_STOPS = {"stopped": "Stopped by the caller.", "human": "The conversation is with a person."}
 
 
 @dataclass(slots=True)
@@ -53,9 +55,14 @@ class Row:
         return None if self.step.result == stock else self.step.result
 
     @property
+    def decision(self) -> str | None:
+        step = self.step
+        return step.decision and _signed(step.decision, step.decided_by, step.decided_at)
+
+    @property
     def cut_short(self) -> str | None:
         reason = self.step.finish_reason
-        return reason if reason in ("length", "content_filter") else None
+        return reason if reason in ("length", "content_filter", "blocked") else None
 
     @property
     def changes(self) -> list[tuple[str, str]]:
@@ -115,18 +122,12 @@ class Timeline:
         standing, remaining, masker = snapshot(entries), iter(steps), Masker()
         masker.data([message.get("tool_calls") for message in standing.messages])  # To learn what they name.
         parts: list[Message | Step] = []
+        answered = {step.step_id for step in steps}
         for entry in entries:
-            if entry["kind"] in _ENTRIES_WITH_A_STEP:
+            if entry["kind"] in WITH_A_STEP:
                 parts.append(next(remaining))
-            elif entry["kind"] == "start":
-                parts += _given(entry, masker)
-            elif entry["kind"] == "stop" and entry["thread"] is None:
-                parts.append(
-                    Message(
-                        "status",
-                        f"Stopped by {'the caller' if entry['reason'] == 'stopped' else entry['reason']}.",
-                    )
-                )
+            else:
+                parts += _between_steps(entry, masker, answered)
         calls = (call for step in steps if step.message for call in step.message.tool_calls or ())
         arguments = {call["id"]: call["function"]["arguments"] for call in calls}  # A step hides secrets.
         waiting = [
@@ -213,14 +214,61 @@ def _checked(steps: list[Any]) -> list[Step]:
     return checked
 
 
-def _given(start: Json, masker: Masker) -> Iterator[Message]:
-    for position, message in enumerate(start["messages"]):
-        if text := start.get("shown", {}).get(str(position)) or content_text(message.get("content")):
+def _between_steps(entry: Json, masker: Masker, answered: set[str]) -> Iterator[Message]:
+    """What an entry with no step of its own has to show."""
+    kind = entry["kind"]
+    if kind == "update":
+        changes = for_record((tuple(path), value) for path, value in entry["changes"])
+        facts = [_signed("Updated", entry["by"], entry["at"]) + "."]
+        facts += (
+            f"{name} = {json.dumps(masker.data(value), ensure_ascii=False)}"
+            for name, value in changes.items()
+        )
+        facts += [f"Handed to {entry['to']['agent']}."] if "to" in entry else []
+        yield Message("status", "\n".join(facts))
+    for position, message in enumerate(entry.get("messages", ())):
+        if text := entry.get("shown", {}).get(str(position)) or content_text(message.get("content")):
             yield Message(str(message.get("sender") or message["role"]), masker.text(text))
+    if "said" in entry:
+        yield Message("status", f"A guard blocked the message: {entry['said']}")
+    elif kind == "stop" and entry["thread"] is None:
+        yield Message("status", _STOPS.get(entry["reason"], f"Stopped by {entry['reason']}."))
+    elif kind == "reroute":
+        yield Message("status", f"The agent is no longer enabled, so {entry['to']['agent']} takes over.")
+    elif kind == "decide":  # Once a call has its result, its step shows this.
+        for key in entry["calls"].keys() - answered:
+            yield Message(
+                "status",
+                _signed(
+                    f"Call {key} was {decision_kind(entry['calls'][key])}", entry.get("by"), entry.get("at")
+                )
+                + ".",
+            )
+
+
+def _signed(what: str, by: str | None, at: float | None) -> str:
+    when = f" at {datetime.fromtimestamp(at, UTC):%Y-%m-%d %H:%M:%S} UTC" if at else ""
+    return f"{what} by {by}{when}" if by else f"{what}{when}"
+
+
+def _delegates_apart(parts: list[Message | Step], steps: list[Step]) -> list[Message | Step]:
+    """Parallel delegates' steps are recorded in turns. Each one's are moved up to where its first stands."""
+    outer = {step.step_id: step.parent_id for step in steps}
+    first: dict[tuple[int, str], int] = {}
+    keys, stretch = [], 0
+    for position, part in enumerate(parts):
+        key, call = [position], part.parent_id if isinstance(part, Step) else None
+        stretch += isinstance(part, Message)
+        while call and len(key) <= len(outer):  # A damaged record may hold a ring.
+            key.append(first.setdefault((stretch, call), position))
+            call = outer.get(call)
+        keys.append(key[::-1])
+    return [parts[key[-1]] for key in sorted(keys)]
 
 
 def _callers_first(parts: list[Message | Step], steps: list[Step]) -> Iterator[tuple[Message | Step, int]]:
     """With their depths. A call that delegates ends, and so is recorded, after its delegate's steps."""
+    parts = _delegates_apart(parts, steps)
     callers = {step.step_id: step for step in steps}
     depths: dict[str | None, int] = {None: -1}
     early: set[int] = set()

@@ -1,7 +1,7 @@
 """How to reach MCP servers. Plain data: connecting is the job of `swarm.mcp`."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Annotated, Any, Self
 
@@ -11,7 +11,9 @@ from pydantic import (
     ConfigDict,
     Field,
     ModelWrapValidatorHandler,
+    StrictBool,
     ValidationError,
+    field_serializer,
     field_validator,
     model_validator,
 )
@@ -29,6 +31,7 @@ class _Secrets(dict[str, str]):
 
 # Not SecretStr: its JSON is asterisks, so a saved connection would load again with a wrong key and no error.
 Secrets = Annotated[dict[str, str], AfterValidator(_Secrets)]
+Gate = StrictBool | Callable[..., Any]
 Seconds = Annotated[float, Field(gt=0, allow_inf_nan=False)]
 
 
@@ -67,6 +70,8 @@ class MCPConnection(_HoldsSecrets):
     # Both lists hold the server's own names for its tools.
     allowed_tools: list[str] | None = None
     approval: bool | list[str] = False
+    enabled: Gate | dict[str, Gate] = True
+    """For all its tools, or by the server's own names."""
     prefix: str = ""
     timeout: Seconds = 60
     connect_timeout: Seconds = 30
@@ -87,6 +92,16 @@ class MCPConnection(_HoldsSecrets):
             if not re.fullmatch(r"([!-~]([ -~]*[!-~])?)?", value):
                 raise ValueError(f"header {name!r} has a line break, non-ASCII text or a space at one end")
         return headers
+
+    @field_serializer("enabled", when_used="json")
+    def _gates_by_name(self, enabled: Any) -> Any:
+        """A name is no gate, so such a dump does not load again. Leaving the gate out would open it."""
+        if isinstance(enabled, dict):
+            return {name: self._gates_by_name(gate) for name, gate in enabled.items()}
+        return getattr(enabled, "__name__", "function") if callable(enabled) else enabled
+
+    def gate(self, tool_name: str) -> Gate:
+        return self.enabled.get(tool_name, True) if isinstance(self.enabled, dict) else self.enabled
 
     def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
         for name, value in super().__repr_args__():  # Hosted servers put keys in the URL.

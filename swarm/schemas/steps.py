@@ -29,7 +29,7 @@ class Step(Schema):
     time: float = Field(default_factory=clock.time)
     """In a run's record, the duration in seconds."""
     error: str | None = None
-    """An exception's type, or `denied`, `not run` or `outcome unknown`."""
+    """An exception's type, or `denied`, `blocked`, `disabled`, `not run` or `outcome unknown`."""
 
     model: str | None = None
     provider: str | None = None
@@ -39,6 +39,8 @@ class Step(Schema):
     usage: UsageInfo | None = None
     set_aside: list[str] | None = None
     """What of the history was not sent as it is, since a provider had refused it."""
+    aside: str | None = None
+    """The agent that was asked beside the conversation, for a guard or a summary. What it said is not kept."""
 
     tool: str | None = None
     tool_call_id: str | None = None
@@ -51,6 +53,11 @@ class Step(Schema):
     """The handoff is a declared one, so its agent gets a turn whatever else the reply holds."""
     reason: str | None = None
     context_change: dict[str, Any] | None = None
+    decision: Literal["approved", "edited", "denied", "answered"] | None = None
+    """For a call that waited. If it was edited, `arguments` are the approver's."""
+    decided_by: str | None = None
+    decided_at: float | None = None
+    """Unix time."""
 
     @property
     def message(self) -> ChatMessageResponse | None:
@@ -109,7 +116,7 @@ def taken_handoffs(steps: Iterable[Step]) -> list[Step]:
     taken: dict[int, Step] = {}
     leading: dict[str | None, Step] = {}
     for step in steps:
-        if step.kind == "model":
+        if step.kind == "model" and not step.aside:
             leading.pop(step.parent_id, None)
         elif step.queued:
             taken[id(step)] = step

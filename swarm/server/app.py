@@ -1,7 +1,5 @@
 """The routes."""
 
-import asyncio
-import re
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any
@@ -12,22 +10,23 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.routing import Route
 
-from .. import types
-from ..agent import Agent
+from ..agent import Agent, Human
 from ..base.effects import called
-from ..base.text import Json, clip, legal_name
+from ..base.messages import visible
+from ..base.opening import opened
+from ..base.text import Json, clip
 from ..core import AsyncSwarm
-from ..errors import ResumeError, SwarmError, UnknownConversationError, UsageError
+from ..errors import SwarmError, UnknownConversationError, UsageError
 from ..schemas.base_schemas import ModelCard
 from . import bodies, speakers
 from .access import Access, unknown_caller
 from .completion import Completion, Runs
-from .refusals import INTERNAL, Refusal, json_response, logger, refusal_for
-from .reply import Answer, visible
+from .ids import Ids
+from .office import Office
+from .refusals import INTERNAL, Refusal, json_response, refusal_for
+from .reply import Answer
 
 ONLY_OWNER = "default"
-MAX_OWNER_LENGTH = 120
-PAGE = 100
 
 
 class Server(Starlette):
@@ -53,10 +52,11 @@ class Server(Starlette):
             agent: Where every chat starts. Its name is the model's id.
             client: Its store, if it has one, keeps conversations.
             token: The API key that callers must send.
-            approver_token: The API key that reads and decides pending calls.
+            approver_token: The API key that decides pending calls, and answers for a `Human`.
             hosts: The host names to answer under. With neither these nor a token, loopback only.
             owner: Gives the id of the user who sent a request, or None to refuse it.
             context: Gives an owner's context variables. On a decision, the request is the approver's.
+                A generator yields them, and goes on when the run has ended.
             max_turns: Model calls for one message.
             max_runs: Runs at once, in this process.
         """
@@ -70,10 +70,11 @@ class Server(Starlette):
             raise UsageError("An approver token needs a store, where conversations wait for decisions.")
         self._access = Access(token, approver_token, hosts)
         self._owner, self._context = owner, context
-        self._options: Json = {"max_turns": max_turns, "model_override": model_override}
+        self._options: Json = {"max_turns": max_turns, "model_override": model_override, "first_agent": agent}
         self._max_body_bytes, self._runs = max_body_bytes, Runs(max_runs)
         self._card = ModelCard(id=agent.name).model_dump()
-        self._prefix = f"{legal_name(agent.name)}/"  # Swarms that share a store stay apart.
+        self._ids = Ids(self._client, agent)
+        office = Office(agent, self._client, self._access, self._runs, context, max_body_bytes)
         self._speakers = speakers.Speakers(self._client, agent)
         routes = [
             Route("/health", _health),
@@ -81,8 +82,8 @@ class Server(Starlette):
             Route("/v1/models/{model:path}", self._model),
             Route("/v1/chat/completions", self._chat, methods=["POST"]),
             Route("/v1/conversations/{name}", self._conversation),
-            Route("/v1/pending", self._pending),
-            Route("/v1/decisions", self._decide, methods=["POST"]),
+            Route("/v1/conversations/{name}", self._delete, methods=["DELETE"]),
+            *office.routes,
         ]
         handlers = {
             HTTPException: _refuse,
@@ -105,61 +106,35 @@ class Server(Starlette):
         request, owner = await self._admit(request)
         asked = await bodies.read(request, bodies.ChatRequest)
         self._check_model(asked.model)
-        messages, chat = asked.visible_messages(), [self._prefix, owner]
-        stored_id = asked.conversation_id and self._stored_id(owner, asked.conversation_id)
+        messages, chat = asked.visible_messages(), [self._ids.prefixes[-1], owner]
+        stored_id = asked.conversation_id and await self._ids.of(owner, asked.conversation_id)
         agent = await self._speakers.find(speakers.reply_digests(chat, messages))
-        context = await self._context_of(owner, request)
-        run = partial(self._client.run, agent, messages, context, conversation_id=stored_id, **self._options)
-        reply = Answer(self._client, run, bool(asked.stream))
+        run = partial(self._client.run, agent, messages, conversation_id=stored_id, **self._options)
+        reply = Answer(self._client, run, opened(self._context, owner, request), bool(asked.stream))
 
         async def note_speaker() -> None:
-            if not stored_id:
+            if not stored_id:  # No person could see this chat, so none may keep it.
                 shown = [*messages, {"role": "assistant", "content": reply.text}]
-                await self._speakers.note(speakers.digest(chat, shown), reply.response.agent)
+                speaker = self._agent if isinstance(reply.response.agent, Human) else reply.response.agent
+                await self._speakers.note(speakers.digest(chat, shown), speaker)
 
         return Completion(asked, reply, self._runs, note_speaker)
 
     async def _conversation(self, request: Request) -> Response:
         _, owner = await self._admit(request)
         name = request.path_params["name"]
-        stored = await self._client.peek(self._stored_id(owner, name))
+        stored = await self._client.peek(await self._ids.of(owner, name))
         standing = {"conversation_id": name, "agent": stored.agent, "stop_reason": stored.stop_reason}
-        return json_response(standing | {"messages": list(visible(stored.messages))})
+        return json_response(standing | {"messages": visible(stored.messages)})
 
-    async def _pending(self, request: Request) -> Response:
-        self._access.admit_approver(request)
-        if not re.fullmatch("[0-9]{1,9}", offset := request.query_params.get("offset", "0")):
-            raise Refusal(400, "invalid_request", "The offset must be a whole number.", "offset")
-        assert self._client.store
-        paused = await called(partial(self._client.store.list, pending=True), for_store=True)
-        ids = [each.id for each in reversed(paused) if each.id.startswith(self._prefix)][int(offset) :]
-        page = []
-        for stored_id in ids[:PAGE]:
-            try:
-                page.append(self._for_approver(stored_id, await self._client.peek(stored_id)))
-            except UnknownConversationError as error:  # It was deleted since it was listed.
-                logger.warning("Left %r out of the pending list: %s", stored_id, error)
-        return json_response({"object": "list", "data": page, "has_more": len(ids) > PAGE})
-
-    async def _decide(self, request: Request) -> Response:
-        self._access.admit_approver(request)
-        request = bodies.limited(request, self._max_body_bytes)
-        given = await bodies.read(request, bodies.Decisions)
-        resume = partial(
-            self._client.resume,
-            stored_id := self._stored_id(given.owner, given.conversation_id),
-            agent=self._agent,
-            context_variables=await self._context_of(given.owner, request),
-            **given.model_dump(include={"approve", "deny", "results"}),
-        )
-        try:  # The run is the owner's, so it goes on if the approver hangs up.
-            return json_response(
-                self._for_approver(stored_id, await asyncio.shield(self._runs.start(resume)))
-            )
-        except Exception as error:
-            if type(error) is ResumeError:  # It says what is wrong with the decision, and names no more.
-                raise Refusal(400, "invalid_decision", str(error)) from None
-            raise refusal_for(error) from None
+    async def _delete(self, request: Request) -> Response:
+        _, owner = await self._admit(request)
+        name = request.path_params["name"]
+        stored_id = await self._ids.of(owner, name)
+        if not await called(self._client.store.has, stored_id, for_store=True):  # Erasing is costly.
+            raise UnknownConversationError(name)
+        await called(self._client.store.delete, stored_id, for_store=True)
+        return json_response({"conversation_id": name, "deleted": True})
 
     async def _admit(self, request: Request) -> tuple[Request, str]:
         self._access.admit_user(request)
@@ -171,29 +146,10 @@ class Server(Starlette):
             raise UsageError(f"The owner function must return a str or None, not {type(owner).__name__}.")
         return request, owner
 
-    async def _context_of(self, owner: str, request: Request) -> Any:
-        return await called(self._context, owner, request) if self._context else None
-
     def _check_model(self, model: str) -> None:
-        if model != self._card["id"]:
+        if model not in (self._agent.name, *self._agent.former_names):
             message = f"There is no model {clip(model, 80)!r}. This server has {self._card['id']!r}."
             raise Refusal(404, "model_not_found", message, "model")
-
-    def _stored_id(self, owner: str, name: str) -> str:
-        """The owner is part of the id, and a name has no slash. So no name leads to another's conversation."""
-        if not self._client.store:
-            raise Refusal(400, "no_store", "This server keeps no conversations.", "conversation_id")
-        if len(owner) > MAX_OWNER_LENGTH or not owner.isprintable():
-            raise Refusal(400, "invalid_owner", f"An owner is up to {MAX_OWNER_LENGTH} printable characters.")
-        if not re.fullmatch(bodies.NAME, name):
-            raise UnknownConversationError(name)
-        return f"{self._prefix}{owner}/{name}"
-
-    def _for_approver(self, stored_id: str, stored: types.Response | types.Snapshot) -> Json:
-        """The calls, and none of what was said."""
-        owner, _, name = stored_id.removeprefix(self._prefix).rpartition("/")
-        calls = [call.model_dump(exclude={"tool_call_id"}) for call in stored.pending]
-        return {"owner": owner, "conversation_id": name, "stop_reason": stored.stop_reason, "pending": calls}
 
 
 async def _health(request: Request) -> Response:

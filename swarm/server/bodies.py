@@ -8,6 +8,8 @@ from starlette.requests import Request
 from starlette.types import Message
 
 from ..base.text import Json, clip
+from ..core import read_by
+from ..errors import UsageError
 from ..schemas.base_schemas import ChatCompletionRequest, ChatMessageInput, ImageUrlContent, Schema
 from .refusals import Refusal
 
@@ -57,12 +59,18 @@ class ChatRequest(ChatCompletionRequest):
         return [each.model_dump(exclude_none=True) for each in kept]
 
 
-class Decisions(Schema):
+class ByApprover(Schema):
     owner: str
     conversation_id: str
-    approve: list[str] = Field(default_factory=list, fail_fast=True)
-    deny: dict[str, str] = Field(default_factory=dict, fail_fast=True)
-    results: dict[str, Any] = Field(default_factory=dict)
+    by: str | None = None
+
+    @field_validator("by")
+    @classmethod
+    def _is_a_name(cls, by: str | None) -> str | None:
+        try:
+            return read_by(by)
+        except UsageError as error:
+            raise _invalid("by", str(error).rstrip(".")) from None
 
     @model_validator(mode="before")
     @classmethod
@@ -72,6 +80,21 @@ class Decisions(Schema):
             if key not in cls.model_fields:
                 raise _invalid(clip(key, 80), "There is no such field")
         return given
+
+
+class Decisions(ByApprover):
+    approve: list[str] = Field(default_factory=list, fail_fast=True)
+    edit: dict[str, dict[str, Any]] = Field(default_factory=dict, fail_fast=True)
+    deny: dict[str, str] = Field(default_factory=dict, fail_fast=True)
+    results: dict[str, Any] = Field(default_factory=dict)
+
+
+class PersonsReply(ByApprover):
+    content: str = Field(pattern=r"\S")
+
+
+class HandBack(ByApprover):
+    agent: str | None = None
 
 
 def limited(request: Request, max_bytes: int) -> Request:

@@ -28,7 +28,12 @@ _STREAM_HEADERS = [
     (b"cache-control", b"no-cache"),
     (b"x-accel-buffering", b"no"),  # Or nginx would hold the events back.
 ]
-_FINISH_REASONS = {"max_turns": "length", "length": "length", "content_filter": "content_filter"}
+_FINISH_REASONS = {
+    "max_turns": "length",
+    "length": "length",
+    "content_filter": "content_filter",
+    "blocked": "content_filter",
+}
 
 
 class Runs:

@@ -41,6 +41,7 @@ _KNOWN: dict[type[Exception], tuple[int, str, str]] = {
     errors.BusyError: (409, "conversation_busy", "The conversation is being answered. Try again afterwards."),
     errors.PendingError: (409, "conversation_pending", "A decision is awaited. The message was not added."),
     errors.AlreadyDecidedError: (409, "already_decided", "A call has been decided before. Nothing changed."),
+    errors.DisabledError: (403, "not_enabled", "This swarm is not available to you now."),
     errors.StoreError: (503, "store_error", "The conversation could not be read or saved."),
     errors.ModelError: _UPSTREAM,
     openai.APIError: _UPSTREAM,

@@ -1,11 +1,11 @@
 """A run as its caller sees it: the words that agents address to the user, and nothing else."""
 
 from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
-from contextlib import aclosing
+from contextlib import AbstractAsyncContextManager, aclosing
 from functools import partial
 from typing import Any
 
-from ..base.messages import answer_text, is_from_user, said, text_of
+from ..base.messages import answer_text, said, text_of
 from ..base.text import Json, well_formed
 from ..core import AsyncStream, AsyncSwarm
 from ..schemas.base_schemas import UsageInfo
@@ -16,15 +16,23 @@ from .refusals import logger
 
 WAITING = "This request is waiting for a decision."
 NO_APPROVER = "It needs a person's decision, which cannot be given in this chat."
+WITH_A_PERSON = "A person will answer you here."
+NO_PERSON = "Sorry, no person can be reached in this chat."
 
 
 class Answer:
-    """`begin(stream=...)` starts the run. Once `pieces` has ended, `text` and `response` are whole."""
+    """`begin(context, stream=...)` starts the run. Once `pieces` has ended, `text` and `response` are whole."""
 
     response: Response
 
-    def __init__(self, client: AsyncSwarm, begin: Callable[..., Awaitable[Any]], stream: bool) -> None:
-        self._client, self._begin, self._stream = client, begin, stream
+    def __init__(
+        self,
+        client: AsyncSwarm,
+        begin: Callable[..., Awaitable[Any]],
+        context: AbstractAsyncContextManager[Any],
+        stream: bool,
+    ) -> None:
+        self._client, self._begin, self._context, self._stream = client, begin, context, stream
         self._said: list[str] = []
         self._steps: list[Step] = []
 
@@ -37,7 +45,15 @@ class Answer:
         return total_usage(self._steps)
 
     async def pieces(self) -> AsyncGenerator[str, None]:
-        begin = self._begin
+        async with self._context as context, aclosing(self._run(partial(self._begin, context))) as pieces:
+            async for piece in pieces:
+                yield piece
+        if self.response.pending:
+            yield self._say(WAITING)
+        elif self.response.stop_reason == "human":
+            yield self._say(WITH_A_PERSON if self.response.conversation_id else NO_PERSON)
+
+    async def _run(self, begin: Callable[..., Awaitable[Any]]) -> AsyncGenerator[str, None]:
         while True:
             outcome = await begin(stream=self._stream)
             if self._stream:
@@ -56,8 +72,6 @@ class Answer:
             if not self.response.pending or self.response.conversation_id:
                 break
             begin = self._deny_pending()
-        if self.response.pending:
-            yield self._say(WAITING)
 
     async def _as_they_come(self, chunks: AsyncStream) -> AsyncGenerator[str, None]:
         opening = withheld = False
@@ -95,16 +109,6 @@ class Answer:
         names = ", ".join(call.name for call in pending)
         logger.warning("Denied %s: only a stored conversation can wait for a decision.", names)
         return partial(self._client.resume, self.response, deny={call.id: NO_APPROVER for call in pending})
-
-
-def visible(messages: list[Json]) -> Iterator[Json]:
-    """A history without tool traffic, rejected typed answers, or the corrections that followed them."""
-    spoken = set(map(id, said(messages)))
-    for message in messages:
-        if is_from_user(message):
-            yield {"role": "user", "content": message["content"]}
-        elif id(message) in spoken:
-            yield {"role": "assistant", "content": text_of(message)}
 
 
 def _spoken(messages: list[Json]) -> Iterator[str]:

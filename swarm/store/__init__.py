@@ -4,6 +4,7 @@ from ..errors import require
 
 require("sqlalchemy", "store")
 
-from .conversations import Conversation, Store  # noqa: E402
+from .conversations import Store  # noqa: E402
+from .listing import Conversation, WaitingCall  # noqa: E402
 
-__all__ = ["Conversation", "Store"]
+__all__ = ["Conversation", "Store", "WaitingCall"]

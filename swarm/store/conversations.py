@@ -4,20 +4,21 @@ from __future__ import annotations
 
 import builtins
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from datetime import UTC, datetime
 from typing import Any
 
 from sqlalchemy import Connection, Engine, Row, bindparam, inspect, select
 
+from ..agent import Agent
 from ..base.text import Json, clip
-from ..errors import StoreError, UnknownConversationError, UsageError
+from ..errors import BusyError, StoreError, UnknownConversationError, UsageError
 from ..schemas.steps import Step
-from .format import VERSION, conversations, decode_steps, decoding, entries, tables
-from .job_rows import delete_jobs
+from . import listing
+from .format import VERSION, by_agent, conversations, decode_steps, decoding, entries, tables
+from .job_rows import conversations_with_jobs, delete_jobs
 from .journal import StoredJournal
+from .listing import Conversation, WaitingCall
 from .urls import database_at
 
 MAX_ID_LENGTH = 256
@@ -32,22 +33,12 @@ _ENTRIES = (
 _ENTRIES_AND_STEPS = _ENTRIES.add_columns(entries.c.step)
 
 
-@dataclass(frozen=True)
-class Conversation:
-    id: str
-    created: datetime
-    updated: datetime
-    """When it last got a message or a decision, or paused."""
-    pending: int
-    """How many calls await a decision."""
-
-
 class Store:
     """Conversations in the database at a URL. It connects on first use, and threads may share it."""
 
     def __init__(self, url: str) -> None:
         self.database = database_at(url)
-        self._ready = False
+        self._ready = self._is_current = False
 
     def __repr__(self) -> str:
         return f"Store({str(self.database)!r})"
@@ -55,7 +46,8 @@ class Store:
     @property
     def engine(self) -> Engine:
         """SQLAlchemy's engine, with the tables in place."""
-        self.prepare()
+        if not self.exists():  # Reading needs no more, so it works without the right to change a table.
+            self.prepare()
         return self.database.engine
 
     def exists(self) -> bool:
@@ -67,12 +59,18 @@ class Store:
         return self._ready
 
     def prepare(self) -> None:
-        """Connect, and create the tables if they are missing. The first run does this by itself."""
-        if not self.exists():
-            with self.database.errors("open the store"), self.database.engine.begin() as connection:
-                self.database.begin_setup(connection)
-                tables.create_all(connection)
-            self._ready = True
+        """Connect, and create the tables or bring them up to date. The first run does this by itself."""
+        if self._is_current:
+            return
+        with self.database.errors("open the store"):
+            if not (self.exists() and _has_agent_column(self.database.engine)):
+                with self.database.engine.begin() as connection:
+                    self.database.begin_setup(connection)
+                    tables.create_all(connection)
+                    if not _has_agent_column(connection):
+                        connection.exec_driver_sql(f"ALTER TABLE {conversations.name} ADD COLUMN agent TEXT")
+                        by_agent.create(connection)
+        self._ready = self._is_current = True
 
     @contextmanager
     def transaction(self, doing: str) -> Iterator[Connection]:
@@ -93,18 +91,65 @@ class Store:
             if freed := journal.close():
                 freed.result()
 
+    def has(self, conversation_id: str) -> bool:
+        query = select(conversations.c.id).where(conversations.c.id == checked_id(conversation_id))
+        if not self.exists():
+            return False
+        with self.transaction(f"look for conversation {conversation_id!r}") as connection:
+            return connection.scalar(query) is not None
+
     def read(self, conversation_id: str) -> tuple[builtins.list[Json], builtins.list[Step]]:
         """Its entries and steps so far. Takes no lock, so it works while the conversation runs."""
         return _decoded(conversation_id, self._whole(conversation_id))
 
-    def list(self, *, pending: bool = False, limit: int | None = None) -> builtins.list[Conversation]:
-        """The latest first. With `pending`, only those that await a decision."""
+    def list(
+        self,
+        *,
+        pending: bool = False,
+        agent: Agent | str | Sequence[Agent | str] | None = None,
+        prefix: str | None = None,
+        limit: int | None = None,
+        offset: int = 0,
+        oldest_first: bool = False,
+    ) -> builtins.list[Conversation]:
+        """The latest first.
+
+        Args:
+            pending: Only those that await a decision.
+            agent: Only those whose next message goes to this agent, or to one of these.
+            prefix: Only those whose id begins with this.
+        """
+        query = listing.paged(listing.chosen(pending, agent, prefix), oldest_first, limit, offset)
         if not self.exists():
             return []
-        query = select(conversations).order_by(conversations.c.updated.desc()).limit(limit)
+        self.prepare()
+        has_more = agent is not None
+        while has_more:
+            with self.transaction("find out whom conversations are with") as connection:
+                has_more = listing.fill_in_agents(connection)
         with self.transaction("list conversations") as connection:
-            rows = connection.execute(query.where(conversations.c.pending > 0) if pending else query).all()
-        return [Conversation(row.id, _date(row.created), _date(row.updated), row.pending) for row in rows]
+            return list(map(listing.conversation_of, connection.execute(query).all()))
+
+    def pending(
+        self, *, prefix: str | None = None, limit: int | None = None, offset: int = 0
+    ) -> builtins.list[WaitingCall]:
+        """The calls that await a decision, the oldest first. `limit` and `offset` count conversations."""
+        query = listing.paged(listing.chosen(True, None, prefix), True, limit, offset)
+        if not self.exists():
+            return []
+        self.prepare()
+        with self.transaction("list pending calls") as connection:
+            return list(listing.waiting_calls(connection, query))
+
+    def scan(self, prefix: str | None = None) -> Iterator[tuple[str, Iterable[Json]]]:
+        """The id and the entries of every conversation, read a page at a time."""
+        query = select(conversations.c.id).where(listing.starting_with(conversations.c.id, prefix))
+        with self.transaction("list conversations") as connection:
+            ids = list(connection.scalars(query))
+        for start in range(0, len(ids), listing.PAGE):
+            with self.transaction("read conversations") as connection:
+                page = list(listing.entries_of(connection, ids[start : start + listing.PAGE]))
+            yield from page
 
     def export(self, conversation_id: str) -> Json:
         """All that is stored of it, as plain JSON values. It needs none of the agents."""
@@ -113,21 +158,51 @@ class Store:
         dumped = [step.model_dump(exclude_none=True) for step in steps]
         return {"format": rows[0].format, "id": conversation_id, "entries": found, "steps": dumped}
 
-    def delete(self, conversation_id: str) -> None:
-        """With its jobs. Raises BusyError while it runs or has a queued job."""
-        with self.borrowed(self.possible_id(conversation_id)) as journal:
+    def delete(self, conversation_id: str | None = None, *, prefix: str | None = None) -> int:
+        """One conversation, or all whose id begins with `prefix`, with their jobs. Returns how many.
+
+        Raises BusyError for any that runs or has a queued job. The others are deleted all the same.
+        """
+        if conversation_id is not None and prefix is not None:
+            raise UsageError("delete takes a conversation's id or a prefix, not both.")
+        ids = [self.possible_id(checked_id(conversation_id))] if prefix is None else self._ids_under(prefix)
+        removed, busy = 0, list[BusyError]()
+        for each in ids:
+            try:
+                removed += self._remove(each)
+            except BusyError as error:
+                if prefix is None:
+                    raise
+                busy.append(error)
+        try:  # Even if there was nothing to remove, so that a second call finishes what the first began.
+            with self.database.errors("erase deleted text"):
+                if self.exists():
+                    self.database.erase_deleted()
+        except StoreError as error:
+            advice = f"Conversation {conversation_id or prefix!r} is gone from the tables. Delete it again to erase it."
+            raise type(error)(f"{error}. {advice}") from None
+        if busy:
+            raise BusyError(f"{removed} were deleted, and {len(busy)} not. {busy[0]}")
+        if prefix is None and not removed:
+            raise _unknown(ids[0])
+        return removed
+
+    def _ids_under(self, prefix: str) -> builtins.list[str]:
+        matches = listing.starting_with(conversations.c.id, prefix)
+        if not prefix.strip():
+            raise UsageError("An empty prefix would delete every conversation, so nothing was deleted.")
+        if not self.exists():
+            return []
+        with self.transaction("list conversations") as connection:
+            stored = connection.scalars(select(conversations.c.id).where(matches)).all()
+            return sorted({*stored, *conversations_with_jobs(connection, prefix)})
+
+    def _remove(self, conversation_id: str) -> bool:
+        with self.borrowed(conversation_id) as journal:
             journal.lock()
             with self.transaction(f"delete conversation {conversation_id!r}") as connection:
                 removal = conversations.delete().where(conversations.c.id == conversation_id)
-                removed = connection.execute(removal).rowcount + delete_jobs(connection, conversation_id)
-        try:  # Even if there was nothing to remove, so that a second call finishes what the first began.
-            with self.database.errors("erase deleted text"):
-                self.database.erase_deleted()
-        except StoreError as error:
-            advice = f"Conversation {conversation_id!r} is gone from the tables. Delete it again to erase it."
-            raise type(error)(f"{error}. {advice}") from None
-        if not removed:
-            raise _unknown(conversation_id)
+                return bool(connection.execute(removal).rowcount + delete_jobs(connection, conversation_id))
 
     def close(self) -> None:
         """End idle connections. Using it again opens new ones."""
@@ -168,6 +243,10 @@ def checked_id(given: Any, of: str = "conversation") -> str:
     )
 
 
+def _has_agent_column(database: Engine | Connection) -> bool:
+    return any(column["name"] == "agent" for column in inspect(database).get_columns(conversations.name))
+
+
 def _decoded(conversation_id: str, rows: Sequence[Row[Any]]) -> tuple[list[Json], list[Step]]:
     with decoding(conversation_id):
         steps = list(decode_steps(row.step for row in rows if row.step))
@@ -176,7 +255,3 @@ def _decoded(conversation_id: str, rows: Sequence[Row[Any]]) -> tuple[list[Json]
 
 def _unknown(conversation_id: str) -> UnknownConversationError:
     return UnknownConversationError(f"There is no conversation {conversation_id!r} in the store.")
-
-
-def _date(seconds: float) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)

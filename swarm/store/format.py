@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Column, Double, ForeignKey, Integer, MetaData, Table, Text
+from sqlalchemy import Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
 
 from ..base.text import Json
 from ..errors import StoreError
 from ..schemas.steps import Step
 
-VERSION = 2
+VERSION = 3
 """Each conversation has its own, which is raised when it is next written to."""
 
 tables = MetaData()
@@ -24,7 +24,11 @@ conversations = Table(
     Column("created", Double, nullable=False),
     Column("updated", Double, nullable=False, index=True),
     Column("pending", Integer, nullable=False, index=True),
+    Column(
+        "agent", Text
+    ),  # Who gets the next message. Null until it is known, in a row from before format 3.
 )
+by_agent = Index("ix_swarm_conversations_agent", conversations.c.agent, conversations.c.updated)
 
 entries = Table(
     "swarm_entries",
@@ -36,7 +40,7 @@ entries = Table(
     Column("step", Text),
 )
 
-PENDING_CHANGE = {"start": 0, "hold": 1, "decide": -1}
+PENDING_CHANGE = {"start": 0, "hold": 1, "decide": -1, "update": 0}
 """The kinds of entry that touch the conversation's own row, and what each of their calls adds to it."""
 
 
@@ -44,6 +48,11 @@ def encode(value: Any) -> str:
     """NUL and lone surrogates, which a database refuses, become JSON escapes and come back the same."""
     text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
     return text.encode(errors="backslashreplace").decode()
+
+
+def agent_key(name: str) -> str:
+    """A name as its column holds it."""
+    return encode(name)[1:-1]
 
 
 @contextmanager

@@ -6,6 +6,7 @@ This is plain SQL, so that deleting is one transaction and works without the `wo
 from sqlalchemy import Connection, Engine, TableClause, column, inspect, select, table
 
 from ..errors import BusyError
+from .listing import starting_with
 
 WORKFLOW = "swarm_job"
 UNFINISHED = ("ENQUEUED", "PENDING")
@@ -21,6 +22,23 @@ def jobs_table(database: Engine | Connection) -> TableClause:
 def has_jobs_table(database: Engine | Connection) -> bool:
     jobs = jobs_table(database)
     return inspect(database).has_table(jobs.name, jobs.schema)
+
+
+def conversations_with_jobs(connection: Connection, prefix: str) -> list[str]:
+    if not has_jobs_table(connection):
+        return []
+    jobs = jobs_table(connection).c
+    query = select(jobs.queue_partition_key).where(
+        jobs.name == WORKFLOW, starting_with(jobs.queue_partition_key, prefix)
+    )
+    return list(connection.scalars(query.distinct()))
+
+
+def replace_input(connection: Connection, job_id: str, inputs: str) -> None:
+    payloads = table(
+        "workflow_input", column("workflow_uuid"), column("inputs"), schema=jobs_table(connection).schema
+    )
+    connection.execute(payloads.update().where(payloads.c.workflow_uuid == job_id).values(inputs=inputs))
 
 
 def delete_jobs(connection: Connection, conversation_id: str) -> int:

@@ -8,14 +8,24 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, bindparam
+from sqlalchemy import Connection, Text, bindparam, func
 from sqlalchemy.exc import IntegrityError
 
 from ..base.text import Json
 from ..errors import BusyError, StoreError
 from ..schemas.steps import Step
 from .databases import Lock, UnavailableError
-from .format import PENDING_CHANGE, VERSION, conversations, decoding, encode, encode_step, entries, prompt_of
+from .format import (
+    PENDING_CHANGE,
+    VERSION,
+    agent_key,
+    conversations,
+    decoding,
+    encode,
+    encode_step,
+    entries,
+    prompt_of,
+)
 
 if TYPE_CHECKING:
     from .conversations import Store
@@ -26,7 +36,11 @@ _ADD_CONVERSATION = conversations.insert()
 _TOUCH = (
     conversations.update()
     .where(conversations.c.id == bindparam("key"))
-    .values(updated=bindparam("now"), pending=conversations.c.pending + bindparam("change"))
+    .values(
+        updated=bindparam("now"),
+        pending=conversations.c.pending + bindparam("change"),
+        agent=func.coalesce(bindparam("name", type_=Text), conversations.c.agent),
+    )
 )
 _RAISE_FORMAT = conversations.update().where(conversations.c.id == bindparam("key")).values(format=VERSION)
 
@@ -40,6 +54,8 @@ class Write:
     step: str | None = field(repr=False)
     pending_change: int | None
     """None if it leaves the conversation's own row alone."""
+    agent: str | None = None
+    """Who has the conversation from now on, if that is news."""
 
 
 class UnwrittenError(UnavailableError):
@@ -74,10 +90,12 @@ class StoredJournal:
         with decoding(self._id):
             return [json.loads(row.entry) for row in rows]
 
-    def append(self, entry: Json, step: Step | None) -> None:
+    def append(self, entry: Json, step: Step | None, holder: str | None = None) -> None:
         try:
             step_text = encode_step(step, self._prompt) if step else None
-            write = Write(self._position, encode(entry), step_text, _pending_change(entry))
+            write = Write(
+                self._position, encode(entry), step_text, _pending_change(entry), holder and agent_key(holder)
+            )
         except (TypeError, ValueError, RecursionError) as error:
             raise StoreError(f"Conversation {self._id!r} can hold only plain JSON: {error}") from None
         try:
@@ -123,10 +141,20 @@ class StoredJournal:
         if self._format < VERSION:  # From this entry on, an older release must not try to read it.
             connection.execute(_RAISE_FORMAT, {"key": self._id})
         if write.position == 0:
-            row = {"id": self._id, "format": VERSION, "created": now, "updated": now, "pending": 0}
+            row = {
+                "id": self._id,
+                "format": VERSION,
+                "created": now,
+                "updated": now,
+                "pending": 0,
+                "agent": write.agent,
+            }
             connection.execute(_ADD_CONVERSATION, row)
-        elif write.pending_change is not None:
-            connection.execute(_TOUCH, {"key": self._id, "now": now, "change": write.pending_change})
+        elif write.pending_change is not None or write.agent is not None:
+            connection.execute(
+                _TOUCH,
+                {"key": self._id, "now": now, "change": write.pending_change or 0, "name": write.agent},
+            )
 
 
 def _pending_change(entry: Json) -> int | None:

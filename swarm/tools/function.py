@@ -3,12 +3,14 @@
 import functools
 import inspect
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, overload
 
+from ..agent import Delegate, as_list
 from ..base.effects import is_async
+from ..base.gates import Gate
 from ..base.text import Json, legal_name
 from ..errors import UsageError
 from .docstrings import read_docstring
@@ -91,7 +93,7 @@ def _call_positionally(function: Callable[..., Any], defaults: Json, /, **argume
     return function(*[arguments.pop(key, default) for key, default in defaults.items()], **arguments)
 
 
-F = TypeVar("F", bound=Callable[..., Any])
+F = TypeVar("F", bound=Callable[..., Any] | Delegate)
 _SETTINGS = "__swarm_tool__"
 
 
@@ -107,6 +109,8 @@ def tool(
     timeout: float | None = None,
     repeatable: bool | None = None,
     once: bool | None = None,
+    enabled: Gate | None = None,
+    former_names: Iterable[str] | None = None,
 ) -> F: ...
 @overload
 def tool(
@@ -118,6 +122,8 @@ def tool(
     *,
     repeatable: bool | None = None,
     once: bool | None = None,
+    enabled: Gate | None = None,
+    former_names: Iterable[str] | None = None,
 ) -> Callable[[F], F]: ...
 def tool(  # type: ignore[misc]
     first: Any = None,
@@ -129,6 +135,8 @@ def tool(  # type: ignore[misc]
     name: str | None = None,
     repeatable: bool | None = None,
     once: bool | None = None,
+    enabled: Gate | None = None,
+    former_names: Iterable[str] | None = None,
 ) -> Any:
     """Give a function a name or description, or say how it may run. It stays callable as it was.
 
@@ -138,15 +146,30 @@ def tool(  # type: ignore[misc]
         timeout: In seconds, for async and read-only tools.
         repeatable: It may give one result any number of times, as when it is polled.
         once: Equal arguments run once in a conversation, and get the first result again after that.
+        enabled: A function of the context. While it does not hold, the tool is not offered and does not run.
+        former_names: What stored conversations may still call it.
     """
-    if callable(first):
-        return tool(name, description, approval, read_only, timeout, repeatable=repeatable, once=once)(first)
-    name = name or first
-    given = {"name": name, "description": description, "approval": approval}
-    given |= {"read_only": read_only, "timeout": timeout, "repeatable": repeatable, "once": once}
+    is_applied = callable(first) or isinstance(first, Delegate)
+    name = name or (None if is_applied else first)
+    if not (isinstance(enabled, bool | None) or callable(enabled)):
+        raise UsageError(
+            f"enabled= takes a function of the context, or a bool, not {type(enabled).__name__}."
+        )
+    former = None if former_names is None else tuple(map(legal_name, as_list(former_names)))
+    given: Json = {"name": name, "description": description, "approval": approval, "read_only": read_only}
+    given |= {
+        "timeout": timeout,
+        "repeatable": repeatable,
+        "once": once,
+        "enabled": enabled,
+        "former_names": former,
+    }
+    given = {key: value for key, value in given.items() if value is not None}
 
     def decorate(function: Any) -> Any:
-        settings = settings_of(function) | {key: value for key, value in given.items() if value is not None}
+        if isinstance(function, Delegate):
+            return _delegate_with(function, dict(given))
+        settings = settings_of(function) | given
         if timeout is not None and not (settings.get("read_only") or any(map(is_async, layers(function)))):
             raise UsageError(
                 f"{getattr(function, '__name__', 'A tool')} has a timeout, but a blocking function cannot be "
@@ -158,7 +181,14 @@ def tool(  # type: ignore[misc]
             marked.__name__ = name
         return marked
 
-    return decorate
+    return decorate(first) if is_applied else decorate
+
+
+def _delegate_with(delegate: Delegate, settings: Json) -> Delegate:
+    if "timeout" in settings:
+        raise UsageError("A delegate takes no timeout. Limit its agent's max_loops, or give its tools one.")
+    name, description = settings.pop("name", delegate.name), settings.pop("description", delegate.description)
+    return Delegate(delegate.agent, name, description, {**delegate.settings, **settings})
 
 
 def settings_of(function: Any) -> Json:

@@ -1,7 +1,7 @@
 """The one shape that every kind of tool is compiled to, and tools that come as a JSON Schema."""
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -10,6 +10,7 @@ from typing import Any
 from pydantic_core import from_json
 
 from ..agent import Agent
+from ..base.gates import Gate
 from ..base.text import Json, clip, json_bytes, legal_name, parse_json
 from ..errors import ArgumentError, UsageError
 
@@ -41,6 +42,17 @@ class Tool:
     """What it was made from: an entry of the agent's `functions`, or else None."""
     stand_in: bool = False
     """It answers in the place of the app's own tool, so none of the app's ways to run tools gets it."""
+    enabled: Gate = True
+    former_names: tuple[str, ...] = ()
+    parallel: bool = False
+    """A delegate that may work beside others."""
+
+    @property
+    def gates(self) -> tuple[Gate, ...]:
+        """Its own, and that of the agent that it leads to. Most tools have none."""
+        agent = self.handoff or self.delegate
+        own = () if self.enabled is True else (self.enabled,)
+        return own if agent is None or agent.enabled is True else (*own, agent.enabled)
 
     @property
     def code_name(self) -> str:
@@ -57,6 +69,12 @@ class Tool:
     @property
     def schema_only(self) -> bool:
         return self.function is None and self.delegate is None
+
+
+def tool_named(name: str, tools: Iterable[Tool]) -> Tool | None:
+    """A waiting call may name a tool as it was called then."""
+    named = [tool for tool in tools if name == tool.name or name in tool.former_names]
+    return min(named, key=lambda tool: tool.name != name, default=None)
 
 
 def tool_schema(name: str, description: str, parameters: Json) -> Json:

@@ -9,6 +9,8 @@ from typing import Any
 
 from ..agent import Agent, Delegate, not_a_tool
 from ..base.containers import private_copy
+from ..base.effects import Flow
+from ..base.gates import all_open
 from ..base.text import Json, legal_name, tagged_name
 from ..errors import ArgumentError, UsageError
 from .function import LAMBDA, function_tool
@@ -45,6 +47,15 @@ def by_name(sources: Iterable[Any], agent_name: str) -> Toolbox:
             tool = renamed(tool, f"{LAMBDA}_{len(tools) + 1}")
         tools[tool.name] = tool
     return tools
+
+
+def enabled_among(tools: Iterable[Tool], context: Json) -> Flow[Toolbox]:
+    verdicts: dict[int, bool] = {}
+    enabled = {}
+    for tool in tools:
+        if not (gates := tool.gates) or (yield from all_open(gates, context, verdicts)):
+            enabled[tool.name] = tool
+    return enabled
 
 
 def private_tools(tools: Iterable[Tool]) -> list[Tool]:
@@ -114,7 +125,15 @@ def handoff_tools(agent: Agent, taken: Container[str]) -> Iterator[Tool]:
 def _handoff_tool(name: str, target: Agent) -> Tool:
     description = f"Hand the conversation to {target.name}. {target.description or ''}".strip()
     schema = tool_schema(name, description, _REASON)
-    return Tool(name, schema, _reason_only, lambda **_: target, inline=True, handoff=target)
+    return Tool(
+        name,
+        schema,
+        _reason_only,
+        lambda **_: target,
+        inline=True,
+        handoff=target,
+        former_names=_former(target, "transfer_to"),
+    )
 
 
 def delegate_tool(delegate: Delegate) -> Tool:
@@ -123,7 +142,13 @@ def delegate_tool(delegate: Delegate) -> Tool:
     description = (
         delegate.description or f"Give {agent.name} a task and get its answer. {agent.description or ''}"
     )
-    return Tool(name, tool_schema(name, description.strip(), _TASK), _task_only, delegate=agent)
+    former = (*delegate.settings.get("former_names", ()), *(() if delegate.name else _former(agent, "ask")))
+    settings: Json = {**delegate.settings, "former_names": former}
+    return Tool(name, tool_schema(name, description.strip(), _TASK), _task_only, delegate=agent, **settings)
+
+
+def _former(agent: Agent, verb: str) -> tuple[str, ...]:
+    return tuple(_tool_name(verb, name) for name in agent.former_names) if agent.former_names else ()
 
 
 @lru_cache(maxsize=2048)

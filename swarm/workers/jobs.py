@@ -90,10 +90,17 @@ class Queue:
         approve: Iterable[str] = (),
         deny: Mapping[str, str] | Iterable[str] | None = None,
         results: Mapping[str, Any] | None = None,
+        edit: Mapping[str, Mapping[str, Any]] | None = None,
+        by: str | None = None,
         context_variables: Mapping[str, Any] | None = None,
     ) -> Job:
         """`Swarm.resume`, on a worker."""
         decisions = {"approve": _plain(approve), "deny": _plain(deny), "results": _plain(results)}
+        decisions |= {
+            name: value
+            for name, value in {"edit": edit and _plain(edit), "by": by}.items()
+            if value is not None
+        }
         decided_ids(**decisions)
         return self._enqueue(conversation_id, None, context_variables, {"resume": decisions})
 

@@ -6,9 +6,9 @@ import asyncio
 import json
 import random
 import threading
-from collections.abc import Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, asynccontextmanager
 from functools import partial
 from typing import Any, Self
 
@@ -18,13 +18,14 @@ from pydantic_core import to_jsonable_python
 from .. import errors
 from ..agent import Agent
 from ..base.effects import called
+from ..base.opening import opened
 from ..base.text import Json
 from ..core import AsyncSwarm, decided_ids
 from ..errors import AlreadyDecidedError, BusyError, SwarmError, UsageError, logger
 from ..schemas.base_schemas import new_id
 from ..store.databases import UnavailableError
 from ..store.format import encode
-from ..store.job_rows import WORKFLOW
+from ..store.job_rows import WORKFLOW, replace_input
 from ..store.journal import UnwrittenError, Write
 from ..types import Response
 from .jobs import APPLICATION, VERSION, migrating
@@ -128,14 +129,27 @@ class Worker:
 
     async def _do(self, job: Json) -> str:
         if "run" in job:
-            return encode(await self._step(self._run, job))
-        before = await self._step(self._look, job)
-        return encode(before if "error" in before else await self._step(self._resume, job, before))
+            outcome = await self._step(self._run, job)
+        elif "error" not in (outcome := await self._step(self._look, job)):
+            outcome = await self._step(self._resume, job, outcome)
+        await self._persist(
+            partial(called, self._forget_input, DBOS.workflow_id, job, for_store=True), job["conversation"]
+        )
+        return encode(outcome)
+
+    def _forget_input(self, job_id: str, job: Json) -> None:
+        """It may hold what a guard stopped. DBOS has the steps' outcomes, so a takeover needs only their names."""
+        kind = "run" if "run" in job else "resume"
+        left = encode({kind: {}, "conversation": job["conversation"]})
+        inputs = DBOSPortableJSONSerializer().serialize({"namedArgs": {}, "positionalArgs": [left]})
+        with self._store.transaction(f"clear the input of job {job_id}") as connection:
+            replace_input(connection, job_id, inputs)
 
     async def _run(self, job: Json) -> Json:
-        given = {"model_override": self._model_override, "context_variables": await self._context_of(job)}
         ids = {"conversation_id": job["conversation"], "run_id": job["run_id"]}
-        return _result(await self._client.run(self._agent, **given | job["run"] | ids))
+        async with self._context_of(job) as context:
+            given = {"model_override": self._model_override, "context_variables": context}
+            return _result(await self._client.run(self._agent, **given | job["run"] | ids))
 
     async def _look(self, job: Json) -> Json:
         """DBOS keeps this, so that after a takeover the job can tell its own decisions from earlier ones."""
@@ -144,19 +158,22 @@ class Worker:
         return {"length": len(before.messages), "undecided": undecided}
 
     async def _resume(self, job: Json, before: Json) -> Json:
-        client, conversation, context = self._client, job["conversation"], await self._context_of(job)
-        try:
-            return _result(await client.resume(conversation, context_variables=context, **job["resume"]))
-        except AlreadyDecidedError:
-            if not before["undecided"]:
-                raise
-        response = await client.resume(conversation, context_variables=context)
+        client, conversation = self._client, job["conversation"]
+        async with self._context_of(job) as context:
+            resume = partial(client.resume, conversation, agent=self._agent, context_variables=context)
+            try:
+                return _result(await resume(**job["resume"]))
+            except AlreadyDecidedError:
+                if not before["undecided"]:
+                    raise
+            response = await resume()
         response.messages = (await client.load(conversation)).messages[before["length"] :]
         return _result(response)
 
-    async def _context_of(self, job: Json) -> Json:
-        own = await called(self._context, job["conversation"]) if self._context else {}
-        return {**job["context"], **own}
+    @asynccontextmanager
+    async def _context_of(self, job: Json) -> AsyncIterator[Json]:
+        async with opened(self._context, job["conversation"]) as own:
+            yield {**job["context"], **(own if self._context else {})}
 
     async def _step(self, action: Callable[..., Awaitable[Json]], job: Json, *more: Json) -> Json:
         """One DBOS step, which cancelling the job interrupts. A failure is returned, as JSON."""

@@ -100,7 +100,9 @@ def test_a_store_alone_starts_a_conversation_and_reset_another(swarm, server):
     ).out
     with Swarm(store="sqlite:///s.db") as client:
         ids = [each.id for each in client.store.list()]
-    assert len(ids) == 2 and all(each in out for each in ids) and "only by a handoff" in out
+    assert len(ids) == 2 and all(each in out for each in ids)
+    with Swarm(store="sqlite:///s.db") as client:
+        assert client.peek(ids[1]).agent == "Sales"
 
 
 def test_a_bad_handoff_becomes_a_failing_eval_in_two_commands(swarm, server):

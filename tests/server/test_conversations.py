@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from swarm import Agent, AsyncSwarm, Result, Swarm, tool
-from swarm.server import Server, app
+from swarm.server import Server, office
 from swarm.testing import call
 from tests.loopback import Status
 from tests.server.serving import CHAT, assistant, chat, desk, instructions, key_is_owner, refused, user
@@ -175,7 +175,7 @@ def test_the_pending_list_comes_in_pages_oldest_first(start, server, monkeypatch
     web = start()
     for name in "abc":
         pause(web, server, name)
-    monkeypatch.setattr(app, "PAGE", 2)
+    monkeypatch.setattr(office, "PAGE", 2)
     pages = [web.get(f"/v1/pending?offset={offset}", "manager").json() for offset in (0, 2)]
     assert [([each["conversation_id"] for each in page["data"]], page["has_more"]) for page in pages] == [
         (["a", "b"], True),

@@ -1,6 +1,6 @@
 """`python -m tests.store.kills N [URL]`: N SIGKILLs of stored runs, on each database.
 
-The run has handoffs, read-only tools, an approval and a delegate. Half of the kills come at a seeded
+Conversations follow `shop` and `desks` in turn. Half of the kills come at a seeded
 function call or return. The others come from outside after a seeded delay, so they also land inside
 commits. A conversation is killed up to three times, so recovery is killed too.
 """
@@ -15,24 +15,22 @@ import time
 import traceback
 from collections import Counter
 from contextlib import suppress
+from functools import partial
 
 from swarm import Swarm
-from swarm.engine.state import UNKNOWN
+from swarm.engine.dialogue import UNKNOWN
 from swarm.errors import BusyError
 from tests import postgres
-from tests.store import shop
+from tests.store import desks, shop
 
 
-def converse(client, name, folder):
+def converse(story, client, name, folder):
     """All that an app does, whether or not it has crashed before."""
     context = {"ledger": f"{folder}/{name}.effects"}
     client.on_step = lambda step: shop.note(f"{folder}/{name}.steps", step.step_id)
     while True:
         with suppress(BusyError):  # PostgreSQL takes a moment to see that a process has died.
-            messages = [{"role": "user", "content": "Go."}]
-            response = client.run(shop.triage, messages, context, conversation_id=name, run_id="only")
-            if response.pending:
-                client.resume(response, approve=[call.id for call in response.pending])
+            story.converse(client, name, context)
             return
 
 
@@ -61,20 +59,18 @@ def run_child(action, kill_after=None):
     return code != 0
 
 
-def check(client, name, folder):
+def check(story, client, name, folder):
     """Returns how many calls had an unknown outcome, by whether they had really taken effect."""
     done, effects = client.load(name), shop.lines(f"{folder}/{name}.effects")
     steps = done.record.steps
-    assert (done.messages[-1]["content"], done.agent.name) == ("All done.", "Billing"), name
-    assert sum(message["role"] == "user" for message in done.messages) == 1, name
+    story.check(done)
     assert len(effects) == len(set(effects)), f"{name}: a side effect happened twice: {effects}"
     assert set(shop.lines(f"{folder}/{name}.steps")) <= {step.step_id for step in steps}, (
         f"{name} lost a step"
     )
-    assert Counter(step.kind for step in steps) == {"model": 8, "tool": 9}, name
     assert all(step.error is None for step in steps if step.tool not in ("charge", "refund")), name
     unknown = Counter()
-    for item in shop.EFFECTS:
+    for item in story.EFFECTS:
         (step,) = (step for step in steps if step.arguments == f'{{"item": "{item}"}}')
         if step.error:
             assert (step.error, step.result) == ("outcome unknown", UNKNOWN), name
@@ -84,20 +80,24 @@ def check(client, name, folder):
     return unknown
 
 
-def kill_many(url, wanted, folder):
-    client = Swarm(shop.model(shop.by_plan), store=url, agents=[shop.triage])
-    converse(client, "warm-up", folder)
+def _prepared(story, reply, url, folder):
+    """With how many calls and returns it takes, and how long."""
+    client = Swarm(shop.model(reply), store=url, agents=[story.triage])
+    converse(story, client, f"warm-up {story.__name__}", folder)
     client.store.close()
-    events = count_events(lambda: converse(client, "counted", folder))
+    events = count_events(lambda: converse(story, client, f"counted {story.__name__}", folder))
     began = time.monotonic()
-    run_child(lambda: converse(client, "timed", folder))
-    seconds, kills, unknown = time.monotonic() - began, 0, Counter()
+    run_child(lambda: converse(story, client, f"timed {story.__name__}", folder))
+    return story, client, events, time.monotonic() - began
+
+
+def kill_many(url, wanted, folder):
+    stories = [_prepared(shop, shop.by_plan, url, folder), _prepared(desks, desks.reply, url, folder)]
+    kills, unknown = 0, Counter()
     for seed in itertools.count():
         chance, name = random.Random(seed), f"seed-{seed}"
-
-        def action(name=name):
-            converse(client, name, folder)
-
+        story, client, events, seconds = stories[seed // 2 % 2]
+        action = partial(converse, story, client, name, folder)
         for attempt in range(min(chance.randint(1, 3), wanted - kills)):
             share = chance.random() / (attempt + 1)
             if seed % 2:
@@ -105,7 +105,7 @@ def kill_many(url, wanted, folder):
             else:
                 kills += run_child(lambda at=int(share * events), action=action: count_events(action, at))
         action()
-        unknown += check(client, name, folder)
+        unknown += check(story, client, name, folder)
         if kills == wanted:
             break
     return f"{kills} kills in {seed + 1} conversations, all resumed. Unknown outcomes: {dict(unknown)}"

@@ -1,6 +1,7 @@
 """A swarm for tests that span processes. Its side effects are lines in a file, and its model keeps no state."""
 
 import os
+from collections import Counter
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -66,3 +67,17 @@ def model(reply_to):
 
 def by_plan(messages):
     return PLANS[messages[0]["content"]][sum(message["role"] == "assistant" for message in messages)]
+
+
+def converse(client, name, context):
+    response = client.run(
+        triage, [{"role": "user", "content": "Go."}], context, conversation_id=name, run_id="only"
+    )
+    if response.pending:
+        client.resume(response, approve=[call.id for call in response.pending])
+
+
+def check(done):
+    assert (done.messages[-1]["content"], done.agent.name) == ("All done.", "Billing")
+    assert sum(message["role"] == "user" for message in done.messages) == 1
+    assert Counter(step.kind for step in done.record.steps) == {"model": 8, "tool": 9}

@@ -8,7 +8,7 @@ import pytest
 from pydantic import BaseModel
 
 from swarm import Agent, CallId, Result, tool
-from swarm.engine.state import NOT_RUN, UNKNOWN
+from swarm.engine.dialogue import NOT_RUN, UNKNOWN
 from swarm.errors import (
     AlreadyDecidedError,
     BusyError,

@@ -41,7 +41,7 @@ def test_list_export_and_delete(store):
     (latest,) = store.list(limit=1)
     assert latest.created < latest.updated
     exported = json.loads(json.dumps(store.export(odd)))
-    assert (exported["format"], exported["entries"][0]["messages"], len(exported["steps"])) == (2, user(), 1)
+    assert (exported["format"], exported["entries"][0]["messages"], len(exported["steps"])) == (3, user(), 1)
     store.delete("old")
     assert sql(store, "SELECT DISTINCT conversation_id FROM swarm_entries") == [(odd,)]
     with pytest.raises(UnknownConversationError):
@@ -128,9 +128,9 @@ def test_every_spelling_of_a_path_shares_its_locks_and_leaves_none(tmp_path, mon
 
 def test_a_newer_format_is_refused_and_left_alone(store):
     say(store, "c")
-    sql(store, "UPDATE swarm_conversations SET format = 3")
+    sql(store, "UPDATE swarm_conversations SET format = 4")
     for attempt in (lambda: say(store, "c"), lambda: store.export("c")):
-        with pytest.raises(StoreError, match=r"stored in format 3.*Upgrade"):
+        with pytest.raises(StoreError, match=r"stored in format 4.*Upgrade"):
             attempt()
     assert sql(store, "SELECT count(*) FROM swarm_entries") == [(2,)]
 

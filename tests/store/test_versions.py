@@ -10,7 +10,7 @@ from sqlalchemy import event, select
 from swarm import AsyncSwarm
 from swarm.errors import PendingError, StoreError
 from swarm.store import Store
-from swarm.store.format import conversations, tables
+from swarm.store.format import VERSION, conversations, tables
 from swarm.workers import Queue, Worker
 from tests.store import shop
 from tests.store.version_1 import CONTEXT, REPLIES, billing, triage
@@ -31,13 +31,20 @@ def earlier(store, tmp_path):
         source = Store(f"sqlite:///{tmp_path}/swarm.db")
         with source.engine.connect() as reading, store.engine.begin() as writing:
             for table in tables.sorted_tables:
-                writing.execute(table.insert(), [row._asdict() for row in reading.execute(table.select())])
+                rows = reading.exec_driver_sql(f"SELECT * FROM {table.name}")
+                writing.execute(table.insert(), [row._asdict() for row in rows])
+            writing.exec_driver_sql("ALTER TABLE swarm_conversations DROP COLUMN agent")
+        store.close()
+        return Store(store.database.url.render_as_string(hide_password=False).replace("+psycopg", ""))
     return store
 
 
 def formats(store):
     with store.engine.connect() as connection:
-        return {row.id: row.format for row in connection.execute(select(conversations))}
+        return {
+            row.id: row.format
+            for row in connection.execute(select(conversations.c.id, conversations.c.format))
+        }
 
 
 def said(response):
@@ -78,7 +85,13 @@ def test_each_opens_whole_and_goes_on(mode, server, earlier):
 
     assert "was not taken" in lost.messages[2]["content"]
     assert mode.run(triage, conversation_id="lost").agent is billing
-    assert formats(earlier) == dict.fromkeys(REPLIES, 2) | {"queued": 1}
+    assert formats(earlier) == dict.fromkeys(REPLIES, VERSION) | {"queued": 1}
+
+
+def test_the_lists_know_whom_earlier_conversations_are_with(earlier):
+    assert [call.agent for call in earlier.pending()] == ["Billing", "Billing", "Clerk"]
+    assert {each.id for each in earlier.list(agent="Billing")} == {"paused", "delegate", "lost"}
+    assert set(formats(earlier).values()) == {1}
 
 
 def test_only_a_write_raises_the_version(mode, server, earlier):
@@ -91,7 +104,7 @@ def test_only_a_write_raises_the_version(mode, server, earlier):
     server.default = "Done."
     for name in ("lost", "new"):
         mode.run(triage, conversation_id=name)
-        assert earlier.export(name)["format"] == 2
+        assert earlier.export(name)["format"] == VERSION
 
 
 def test_the_version_is_raised_with_the_first_entry_of_any_kind_or_not_at_all(earlier):
@@ -107,7 +120,7 @@ def test_the_version_is_raised_with_the_first_entry_of_any_kind_or_not_at_all(ea
         assert formats(earlier)["lost"] == 1
         event.remove(earlier.engine, "before_cursor_execute", spoil)
         journal.append({"kind": "failure"}, None)
-    assert formats(earlier)["lost"] == 2 and earlier.list() == before
+    assert formats(earlier)["lost"] == VERSION and earlier.list() == before
 
 
 def test_a_decided_call_that_is_held_again_is_pending_again(earlier):

@@ -102,6 +102,22 @@ def results(response):
     return [message["content"] for message in response.messages if message["role"] == "tool"]
 
 
+def test_gates_hold_for_a_servers_tools_and_for_each_user(client, unruly):
+    def offered(gate):
+        told = ask(client, unruly.agent(enabled=gate), call("pid"))
+        names = [each["function"]["name"] for each in client.client.requests[-1].get("tools", ())]
+        return "pid" in names, "save" in names, told[0].startswith("Error")
+
+    assert offered({"pid": lambda context: True}) == (True, True, False)
+    assert offered({"pid": lambda context: False}) == (False, True, True)
+    assert offered(lambda context: context["admin"]) == (False, False, True)
+    assert unruly.got() == ["pid"] and len(unruly.started()) == 1
+    with pytest.raises(MCPError, match="no tools named"):
+        offered({"pdi": False})
+    with pytest.raises(ValueError, match="enabled"):  # A dump must not load again with its gate open.
+        MCPConnection.model_validate_json(unruly.connection(enabled=lambda context: False).model_dump_json())
+
+
 def ask(client, agent, *replies):
     """The tool results of a run in which the model gives these replies, and then an answer."""
     client.client.replies.extend([*replies, "Done."])

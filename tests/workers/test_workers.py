@@ -11,7 +11,7 @@ import sqlalchemy
 from pydantic import BaseModel
 
 from swarm import Agent, AsyncSwarm, Swarm, tool
-from swarm.engine.state import UNKNOWN
+from swarm.engine.dialogue import UNKNOWN
 from swarm.errors import (
     AlreadyDecidedError,
     BusyError,
@@ -20,9 +20,11 @@ from swarm.errors import (
     UnknownConversationError,
     UsageError,
 )
+from swarm.guards import check_input
 from swarm.testing import call
 from swarm.workers import JobCancelledError, JobError, Queue, Worker, watching, worker
 from tests import postgres
+from tests.control.test_guards import CARD, no_card
 from tests.modes import user
 from tests.store import shop
 from tests.workers.takeover import until
@@ -70,7 +72,7 @@ agent = Agent(name="A", functions=[hang, refund, whoami], handoffs=[typed])
 
 
 def new_worker(url, **settings):
-    client = AsyncSwarm(shop.model(obey), store=url)
+    client = AsyncSwarm(shop.model(obey), store=url, middleware=check_input(no_card))
     return Worker(agent, client, context=lambda name: {"tenant": name}, grace=0, **settings)
 
 
@@ -101,6 +103,22 @@ class TestOneWorker:
     def test_a_job_waits_for_the_first_worker_and_is_found_by_id(self, queue):
         job = queue.job("early/1")
         assert (said(job), job.wait(None).agent, job.status()) == (["Anyone?"], "A", "done")
+
+    def test_what_a_guard_stops_does_not_stay_in_the_jobs_tables(self, queue):
+        assert queue.submit("guarded", user(f"card {CARD}")).wait(WAIT).stop_reason == "blocked"
+        tables = sqlalchemy.MetaData()
+        for schema in [None, "dbos"] if queue.store.engine.name == "postgresql" else [None]:
+            tables.reflect(queue.store.engine, schema=schema)
+        with queue.store.engine.connect() as connection:
+            rows = [connection.execute(table.select()).all() for table in tables.tables.values()]
+        assert not any(f"card {CARD}" in str(tuple(row)) for each in rows for row in each)
+
+    def test_an_edit_and_who_made_it_reach_the_worker(self, queue):
+        gate.set()
+        [waiting] = queue.submit("edited", user("refund")).wait(WAIT).pending
+        assert queue.resume("edited", edit={waiting.id: {}}, by="Dana").wait(WAIT).stop_reason == "answer"
+        step = queue.store.read("edited")[1][1]
+        assert (step.decision, step.decided_by) == ("edited", "Dana")
 
     def test_messages_of_one_conversation_run_in_order(self, queue):
         jobs = [queue.submit("order", user(str(number))) for number in range(8)]

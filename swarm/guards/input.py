@@ -1,0 +1,74 @@
+"""`check_input`. The engine asks it, since a message is stored before any middleware sees a request."""
+
+import hashlib
+from collections.abc import Callable, Container
+from typing import Any
+
+from ..base.effects import Flow
+from ..base.messages import exchange_starts, is_from_user
+from ..base.text import Json, content_text
+from ..errors import Blocked
+from ..middleware import Turn
+from .guard import CheckFailed, Guard
+
+WITHHELD = "[This message was withheld.]"
+MAX_REMEMBERED = 10_000
+
+_Verdict = tuple[str | None, str | None]
+"""The text to use instead, and the reply if the message is blocked."""
+
+
+class InputGuard(Guard):
+    def __init__(self, check: Callable[..., Any]) -> None:
+        super().__init__(check)
+        self._earlier: dict[bytes, _Verdict] = {}
+        """An app without a store passes every earlier message again, and a check may cost a model call."""
+
+    def screen(
+        self, turn: Turn, messages: list[Any], passed: Container[int] = ()
+    ) -> Flow[tuple[list[Any], str | None]]:
+        """The messages as they may go on, and the reply if one of the latest is blocked.
+
+        Those at the positions in `passed` have been checked before.
+        """
+        asked = exchange_starts(messages)
+        first_new = asked[-1] if asked else 0
+        while first_new and is_from_user(messages[first_new - 1]):
+            first_new -= 1
+        screened, refusal = list(messages), None
+        for at in asked:
+            if at in passed or screened[at].get("content") == WITHHELD:
+                continue
+            text = content_text(screened[at].get("content"))
+            replacement, blocked = yield from self._judge(turn, text, at >= first_new)
+            if blocked:
+                screened[at] = {"role": "user", "content": WITHHELD}
+                refusal = blocked if at >= first_new else refusal
+            elif replacement is not None and replacement != text:
+                screened[at] = _with_text(screened[at], replacement)
+        return screened, refusal
+
+    def _judge(self, turn: Turn, text: str, is_new: bool) -> Flow[_Verdict]:
+        key = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
+        of_this_run: dict[bytes, _Verdict] = turn.scratch.setdefault(self, {})
+        if known := of_this_run.get(key) or (not is_new and self._earlier.get(key)):
+            return known
+        try:
+            verdict: _Verdict = (yield from self.verdict(turn, text)), None
+        except CheckFailed as error:
+            return None, str(error)
+        except Blocked as error:
+            verdict = None, str(error)
+        of_this_run[key] = verdict
+        if not self.reads_context:  # Or the verdict would be another user's.
+            if len(self._earlier) >= MAX_REMEMBERED:
+                self._earlier.clear()
+            self._earlier[key] = verdict
+        return verdict
+
+
+def _with_text(message: Json, text: str) -> Json:
+    content = message.get("content")
+    parts = content if isinstance(content, list) else []
+    others = [part for part in parts if not (isinstance(part, dict) and "text" in part)]
+    return message | {"content": [{"type": "text", "text": text}, *others] if others else text}
