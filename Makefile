@@ -2,10 +2,13 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo test check test-local test-servers test-kills test-workers test-soak bench bench-tasks constraints
+.PHONY: demo bank test check test-local test-servers test-kills test-workers test-soak bench bench-tasks constraints
 
 demo: $(VENV)/demo-ready  ## One real conversation, on your provider or on a small local model
 	$(BIN)/python -m examples.demo
+
+bank: $(VENV)/bank-ready  ## A bank's support app, in your browser
+	$(BIN)/python -m examples.bank
 
 test: $(VENV)/dev-ready  ## No key, no large download
 	$(BIN)/pytest -n auto --maxprocesses 4
@@ -46,7 +49,8 @@ $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/demo-ready: EXTRAS = local
+$(VENV)/bank-ready: EXTRAS = bank
 $(VENV)/dev-ready: EXTRAS = dev
-$(VENV)/demo-ready $(VENV)/dev-ready: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/demo-ready $(VENV)/bank-ready $(VENV)/dev-ready: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install -q -c constraints.txt -e ".[$(EXTRAS)]"
 	touch $@

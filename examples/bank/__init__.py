@@ -1,0 +1,1 @@
+"""A bank's support app. `make bank` runs it."""
