@@ -2,6 +2,7 @@
 
 import functools
 import hashlib
+import itertools
 import json
 import os
 import re
@@ -13,6 +14,8 @@ REPOSITORY = "HuggingFaceTB/SmolLM3-3B"
 QUANTISATION = "Q4K"
 CACHE = Path.home() / ".cache" / "swarm-bench-tasks"
 TODAY = "2 January 2027"  # The template shows a date, and the real one would empty the cache each night.
+CALLS_PER_LOAD = 150  # On a CPU, mistralrs keeps every prompt that it has read, at about 80 MB each.
+CALLS = itertools.count(1)
 
 
 def render(messages, tools):
@@ -41,6 +44,8 @@ def complete(prompt, limit):
 
 
 def generate(prompt, limit):
+    if next(CALLS) % CALLS_PER_LOAD == 0:
+        runner.cache_clear()
     loaded = runner()
     from mistralrs import ChatCompletionRequest
 
