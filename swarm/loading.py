@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 import importlib.util
+import inspect
 import json
 import re
 import sys
@@ -131,4 +132,12 @@ def load_context(spec: str) -> Callable[[Any], Any]:
             raise UsageError(f"--context is not valid JSON, nor FILE:NAME: {error}") from None
         if not isinstance(found, dict):
             raise UsageError("""--context must be a JSON object, such as '{"user": "Ada"}'.""")
-    return found if callable(found) else lambda conversation_id: found
+    if not callable(found):
+        return lambda conversation_id: found
+    try:
+        inspect.signature(found).bind(None)
+    except TypeError:
+        raise UsageError(
+            f"--context {spec} must take one argument: the conversation's id, or None."
+        ) from None
+    return found  # type: ignore[no-any-return]

@@ -87,6 +87,9 @@ class Turn(Protocol):
     def ask(self, agent: Agent, question: str | Sequence[Json]) -> Flow[str]:
         """`yield from turn.ask(...)` gives an agent's reply: one model call, with no tools, counted in usage."""
 
+    def drop_unasked(self) -> bool:
+        """Whether an `ask` since the last look was never handed to `yield from`."""
+
 
 @dataclass(slots=True)
 class ToolCall:

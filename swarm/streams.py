@@ -17,6 +17,8 @@ class _RunView:
     """Nothing happens between pulls, so dropping a stream stops its run."""
 
     _run: Run
+    response: Response | None = None
+    """Once `texts` has come to its end."""
 
     @property
     def agent(self) -> Agent:
@@ -65,8 +67,12 @@ class Stream(_RunView, Iterator[Json]):
 
     def texts(self) -> Iterator[str]:
         """Only what agents say to the user, with a blank line between messages. It closes the stream."""
+        speech = _Speech()
         with closing(self):
-            yield from filter(None, map(_Speech().of, self))
+            for chunk in self:
+                self.response = chunk.get("response")
+                if text := speech.of(chunk):
+                    yield text
 
     def close(self) -> None:
         """End the run now and release its connection."""
@@ -93,6 +99,7 @@ class AsyncStream(_RunView, AsyncIterator[Json]):
         speech = _Speech()
         async with aclosing(self):
             async for chunk in self:
+                self.response = chunk.get("response")
                 if text := speech.of(chunk):
                     yield text
 

@@ -67,6 +67,8 @@ class Message(TypedDict, total=False):
     edited: str
     """On a result: the arguments that the call ran with, where an approver changed them."""
     summary: Summarised | None
+    withholds: bool
+    """On an input guard's reply. The user's messages just before it stay withheld if they are passed again."""
     by: str
     """On an assistant's message that `update` added: who wrote it."""
     correction: bool

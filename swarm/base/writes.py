@@ -42,6 +42,8 @@ class Write(TypedDict):
     """With `items`: list, tuple, deque or set."""
     over: NotRequired[str | None]
     """A salted digest of what the caller passed at the path, or null for nothing. Version 1 has none."""
+    by_type: NotRequired[bool]
+    """In its digest, an object counts by its type."""
     lapsed: NotRequired[bool]
     """Only in a state, where a later entry has set it."""
 

@@ -3,7 +3,7 @@
 import io
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -120,11 +120,20 @@ def _session(
     context_of = load_context(context) if context is not None else None
     with (
         Swarm(provider=provider, base_url=base_url, store=store, agents=[agent]) as client,
-        opened_now(context_of, conversation) as variables,
+        ExitStack() as open_context,
     ):
         if agent.provider is None:
             _ = client.client  # A missing key is reported now, not after the first message is typed.
-        yield Session(client, agent, Screen(), variables, conversation_id=conversation, **options)
+
+        def context_for(conversation_id: str | None) -> Any:
+            open_context.close()
+            return open_context.enter_context(opened_now(context_of, conversation_id))
+
+        session = Session(
+            client, agent, Screen(), context_for(conversation), conversation_id=conversation, **options
+        )
+        session.context_for = context_for
+        yield session
 
 
 def _unfinished(response: "Response") -> str:

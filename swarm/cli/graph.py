@@ -37,7 +37,7 @@ def _links(agent: "Agent") -> Iterator[Link]:
     from ..tools.toolbox import toolbox
 
     for name, tool in toolbox(agent).items():
-        gate = _condition(tool.enabled)
+        gate = _condition(tool.own_gates)
         if tool.handoff or tool.delegate:
             yield Link(name, "handoff" if tool.handoff else "delegate", tool.handoff or tool.delegate, gate)
         elif targets := referred_agents(tool.function):
@@ -49,20 +49,20 @@ def _links(agent: "Agent") -> Iterator[Link]:
         yield Link("then", "then", agent.then)
     for connection in agent.mcp_connections:
         gates = connection.enabled if isinstance(connection.enabled, dict) else {"": connection.enabled}
-        conditions = "".join(_condition(gate, name) for name, gate in gates.items())
+        conditions = "".join(_condition([gate], name) for name, gate in gates.items())
         yield Link(f"tools from MCP server {connection.server_name}{conditions}", "tool")
 
 
-def _condition(gate: Any, subject: str = "") -> str:
+def _condition(gates: Any, subject: str = "") -> str:
     from ..base.gates import condition
 
-    return f" ({f'{subject} ' if subject else ''}{text})" if (text := condition([gate])) else ""
+    return f" ({f'{subject} ' if subject else ''}{text})" if (text := condition(gates)) else ""
 
 
 def _about(agent: "Agent") -> str:
     from ..agent import Human
 
-    return " (a person)" * isinstance(agent, Human) + _condition(agent.enabled)
+    return " (a person)" * isinstance(agent, Human) + _condition([agent.enabled])
 
 
 def _print_tree(root: "Agent") -> None:

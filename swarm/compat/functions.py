@@ -31,6 +31,6 @@ def tools_for(functions: list[Any], given: list[Any], behind: list[Tool], agent_
     for earlier in behind:  # A wrapper must not cost a tool its need for approval, or its gate.
         if earlier.approval and (tool := tools.get(earlier.name)) and not tool.approval:
             tools[tool.name] = replace(tool, approval=earlier.approval)
-        if earlier.enabled is not True and (tool := tools.get(earlier.name)) and tool.enabled is True:
-            tools[tool.name] = replace(tool, enabled=earlier.enabled)
+        if earlier.own_gates and (tool := tools.get(earlier.name)) and not tool.own_gates:
+            tools[tool.name] = replace(tool, own_gates=earlier.own_gates)
     return tools

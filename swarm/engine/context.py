@@ -113,12 +113,13 @@ class Context:
         if given is ABSENT or given is BLOCKED:
             return None
         # Nothing tells whether an object stands for the same thing as another did, so the caller's wins.
-        # In a list that a tool has only added to or rearranged, its type is enough.
-        in_list = "append" in write or "items" in write
-        key = in_list, *write["path"]
+        # In a list that a tool has only added to or rearranged, its type is enough. So it is for a write of
+        # `update`: a log-out must not end because the user is an object.
+        by_type = "append" in write or "items" in write or "by_type" in write
+        key = by_type, *write["path"]
         if key not in self._digests:
             self._salt = self._salt or os.urandom(16).hex()
-            data = ascii((key, outline(given, _type_name if in_list else self._token)))
+            data = ascii((key, outline(given, _type_name if by_type else self._token)))
             self._digests[key] = f"{self._salt}:{hashlib.sha256(f'{self._salt}{data}'.encode()).hexdigest()}"
         return self._digests[key]
 

@@ -81,7 +81,7 @@ def screened_result(seam: Seam, decision: entries.Decision) -> Flow[entries.Deci
     for guard in reversed(seam.layers):
         if isinstance(guard, ResultGuard) and "text" in decision and "error" not in decision:
             try:
-                if (replacement := (yield from guard.verdict(seam, decision["text"]))) is not None:
+                if (replacement := (yield from guard.verdict_on(seam, decision["text"]))) is not None:
                     decision = {**decision, "text": replacement}
             except Blocked as error:
                 return {"text": f"Error: the result is withheld. {error}", "error": "blocked"}

@@ -83,6 +83,7 @@ class Update(TypedDict):
     at: float
     to: NotRequired[Naming]
     is_person: NotRequired[bool]
+    """Whoever has the conversation afterwards is a `Human`."""
     shown: NotRequired[dict[str, str]]
 
 

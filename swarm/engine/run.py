@@ -98,6 +98,7 @@ class Run:
         self.stop_asked = self.announces_start = False
         self.writing: asyncio.Lock | None = None
         """While delegates work at the same time. The store must get entries in the order that they apply in."""
+        self.once_locks: dict[tuple[str, int | None], asyncio.Lock] = {}
         self._deferred: list[tuple[Step, int]] = []
         self._compiled: tuple[list[Any], Toolbox] = [], {}
         self._keyed: set[Endpoint] = set()

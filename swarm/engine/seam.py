@@ -43,6 +43,7 @@ class Seam:
     """A call's arguments: as the model wrote them, and as they were converted."""
     returned: Any
     """By the tool's function."""
+    _questions: tuple[Flow[str], ...] = ()
     ending: Exception | None = None
     """Raised around a call, and not to be taken for the tool's failure."""
 
@@ -97,7 +98,13 @@ class Seam:
             raise MiddlewareError(
                 "turn.ask goes through middleware too. Do not ask again while turn.is_aside."
             )
-        return ask_aside(self._run, self._dialogue, agent, question)
+        asking = ask_aside(self._run, self._dialogue, agent, question)
+        self._questions = (*self._questions, asking)
+        return asking
+
+    def drop_unasked(self) -> bool:
+        questions, self._questions = self._questions, ()
+        return any(inspect.getgeneratorstate(each) == inspect.GEN_CREATED for each in questions)
 
     def tools(self, tools: Toolbox) -> Flow[Toolbox]:
         for layer in reversed(self._with("tools")):  # The outermost has the last word.

@@ -93,7 +93,7 @@ class State:
         self.context_keys = entry["context_keys"]
         self.run_start, self.turns, self.tokens = len(self.root.history), 0, 0
         if "said" in entry:
-            self.root.history.append(_said(entry["said"], entry["agent"]))
+            self.root.history.append({**_said(entry["said"], entry["agent"]), "withholds": True})
             self.root.stop = "blocked"
 
     def _decide(self, entry: entries.Decide) -> None:
@@ -111,7 +111,7 @@ class State:
 
     def _update(self, entry: entries.Update, agent: Agent | None) -> None:
         root, receiver = self.root, _holder(entry["to"], agent) if "to" in entry else None
-        self._add_changes(entry["changes"])
+        self._add_changes(entry["changes"], {"by_type": True})
         if root.calls:  # Nothing may come between a call and its result, and the calls are their agent's.
             root.interjected += entry["messages"]
             root.successor = receiver or root.successor
@@ -120,14 +120,15 @@ class State:
         if receiver:
             root.queue, root.answerer = [], None
             _give_turn(root, receiver)
-        if receiver or root.stop == "answer":
+        if receiver or entry.get("is_person") or root.stop == "answer":
             is_answered = bool(root.history) and root.history[-1]["role"] == "assistant"
             root.stop = "human" if entry.get("is_person") else "answer" if is_answered else "stopped"
 
-    def _add_changes(self, changes: Iterable[Any]) -> None:
+    def _add_changes(self, changes: Iterable[Any], marks: Any) -> None:
         """Writes that were made without the caller's values at hand. The next that it passes stand in."""
         for path, *value in changes:
             self.writes.append({"path": path, "value": value[0]} if value else {"path": path})
+            self.writes[-1].update(marks)
             if path[0] not in self.context_keys:
                 self.writes[-1]["over"] = None
 
@@ -187,7 +188,7 @@ class State:
         dialogue.final = entry.get("final", dialogue.final)
         self.writes += entry.get("writes", ())
         dialogue.is_blocked |= "blocked" in entry
-        self._add_changes(entry.get("changes", ()))
+        self._add_changes(entry.get("changes", ()), {})
         self.answered.append(call)
         dialogue.then = _next(entry, then) or dialogue.then
         hands_on = entry.get("agent", dialogue.holder.name) != dialogue.holder.name

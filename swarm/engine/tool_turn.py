@@ -6,7 +6,7 @@ import asyncio
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 
-from ..base.effects import Flow, Together
+from ..base.effects import Do, Flow, Together
 from ..tools.toolbox import Toolbox
 from .approvals import Plan, hold
 from .dialogue import Dialogue, OpenCall
@@ -37,13 +37,40 @@ def answer_calls(run: Run, dialogue: Dialogue, tools: Toolbox, converse: Convers
                 return
             continue
         [(call, planned)] = batch.items()
-        if position or call.approved:  # An equal call of this very reply may have run since.
-            planned = unless_repeated(run.state, dialogue, call, planned)
+        is_stale = bool(position) or call.approved  # An equal call of this very reply may have run since.
         try:
-            outcome = yield from execute(run, dialogue, call, planned, converse)
+            if run.writing and isinstance(planned, Checked) and planned.tool.once:
+                yield from _answer_in_turn(run, dialogue, call, planned, converse)
+            else:
+                yield from _answer_one(run, dialogue, call, planned, converse, is_stale)
         except Paused:
             return
-        yield from answer_call(run, dialogue, call, outcome)
+
+
+def _answer_one(
+    run: Run,
+    dialogue: Dialogue,
+    call: OpenCall,
+    planned: Checked | Outcome,
+    converse: Converse,
+    is_stale: bool,
+) -> Flow[None]:
+    if is_stale:
+        planned = unless_repeated(run.state, dialogue, call, planned)
+    yield from answer_call(run, dialogue, call, (yield from execute(run, dialogue, call, planned, converse)))
+
+
+def _answer_in_turn(
+    run: Run, dialogue: Dialogue, call: OpenCall, planned: Checked, converse: Converse
+) -> Flow[None]:
+    """Parallel delegates take turns at a tool that runs once. A delegation must not wait for its own caller."""
+    depth = dialogue.depth if planned.tool.delegate else None
+    turn = run.once_locks.setdefault((planned.tool.name, depth), asyncio.Lock())
+    yield Do(turn.acquire, inline=True)
+    try:
+        yield from _answer_one(run, dialogue, call, planned, converse, is_stale=True)
+    finally:
+        turn.release()
 
 
 def abandon_calls(run: Run, dialogue: Dialogue) -> Flow[None]:
@@ -114,3 +141,4 @@ def _side_by_side(run: Run) -> Iterator[None]:
         yield
     finally:
         run.writing, run.context.is_shared = None, False
+        run.once_locks.clear()

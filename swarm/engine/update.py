@@ -23,8 +23,12 @@ def read_update(messages: Any, context: Json, agent: Any, by: Any) -> entries.Up
             raise UsageError(
                 f"messages[{position}] is a call or a result. To answer a call, use resume(results=)."
             )
-        if not (message.get("content") if message["role"] == "user" else text_of(message).strip()):
-            raise UsageError(f"messages[{position}] has no content.")
+        content = message.get("content")
+        if not (
+            isinstance(content, str | list)
+            and (text_of(message).strip() or (message["role"] == "user" and content))
+        ):
+            raise UsageError(f"messages[{position}] has no content. Give a text.")
     if unfit := [key for key, value in context.items() if not survives_json({key: value})]:
         raise UsageError(f"Context variable {unfit[0]!r} cannot be stored. Use plain JSON values.")
     if not isinstance(agent, str | None):
@@ -43,6 +47,10 @@ def receiver_of(run: Run, agent: Agent | str, stored: list[Any]) -> Agent:
     had_it = {entry.get("agent") for entry in stored if entry["kind"] != "delegate"}
     if had_it.isdisjoint([agent.name, *agent.former_names]):
         run.directory.check_known(agent)
+    if run.directory.has_namesake(agent):
+        raise UsageError(
+            f"This is not the {agent.name!r} of Swarm(agents=[...]). Pass that one, or its name."
+        )
     return agent
 
 
@@ -51,15 +59,17 @@ def update(run: Run, entry: entries.Update, receiver: Agent | None) -> Flow[None
     run.open_context()
     run.learn_from_history()
     run.masker.learn({path[0]: value for path, value in entry["changes"]})
-    seam = run.seam(root, receiver or root.owner.agent)
+    holder = receiver or root.owner.agent
+    seam, entry["is_person"] = run.seam(root, holder), isinstance(holder, Human)
+    sender = receiver.name if isinstance(receiver, Human) else root.owner.name
     messages, refusal = yield from screened(seam, seam.layers, entry["messages"])
     if refusal:
         raise Blocked(refusal)
-    entry["messages"] = [_signed(message, root.owner.name, entry["by"]) for message in messages]
+    entry["messages"] = [_signed(message, sender, entry["by"]) for message in messages]
     if shown := masked_texts(run, messages):
         entry["shown"] = shown
     if receiver:
-        entry["to"], entry["is_person"] = run.naming(receiver), isinstance(receiver, Human)
+        entry["to"] = run.naming(receiver)
     yield from run.commit(entry, agent=receiver)
     run.begin()
     yield from run.commit_deferred()

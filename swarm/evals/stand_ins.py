@@ -73,7 +73,7 @@ class StandIns(Middleware):
             _check(tool),
             partial(self._answer, tool),
             stand_in=True,
-            enabled=tool.enabled,
+            own_gates=tool.own_gates,
         )
         if is_answered and not self.expects_pause:
             return stand_in  # The case has said what comes of the call, so it counts as approved.

@@ -1,6 +1,8 @@
 """`check_call` and `check_result`: what goes to a tool, and what comes back."""
 
+import json
 from functools import partial
+from typing import Any
 
 from ..base.containers import private_copy
 from ..base.messages import text_of
@@ -14,13 +16,13 @@ from ..types import Result
 from .guard import CheckFailed, Guard, rewritten
 from .relay import Relay
 
-NOT_JSON = "The arguments are not a valid JSON object."
+NOT_JSON = "The arguments are not a valid JSON object, with each key once."
 
 
 class CallGuard(Guard):
     """It judges a reply's calls before the reply is stored, so that blocked arguments never are."""
 
-    replaces = False
+    parameters, replaces = ("name", "arguments"), False
 
     def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
         relay = Relay(turn.agent.name)
@@ -54,17 +56,19 @@ class CallGuard(Guard):
         name = call["function"]["name"]
         if "blocked" in call or name == FINAL_ANSWER:
             return call
+        tool = tool_named(name, tools)
         try:
-            yield from self._allow_written(turn, name, call["function"]["arguments"], tool_named(name, tools))
+            yield from self._allow_written(turn, name, call["function"]["arguments"], tool)
         except Blocked as error:
-            function = {"name": name, "arguments": "{}"}
+            function = {"name": name if tool else "unknown_tool", "arguments": "{}"}
             return {"id": call["id"], "type": "function", "function": function, "blocked": str(error)}
         return call
 
     def _allow_written(self, turn: Turn, name: str, text: str, tool: Tool | None) -> Flow[None]:
         try:
             written = parse_arguments(text)
-        except ArgumentError:
+            json.loads(text, object_pairs_hook=_refuse_twice)
+        except (ArgumentError, ValueError):
             raise Blocked(NOT_JSON) from None
         try:
             converted = tool.check(parse_arguments(text)) if tool else None
@@ -80,6 +84,12 @@ class CallGuard(Guard):
             raise Blocked(
                 f"The arguments must fit {parameters}." if tool else "There is no such tool."
             ) from None
+
+
+def _refuse_twice(pairs: list[tuple[str, Any]]) -> None:
+    """The check would see only the last value of a key."""
+    if len(dict(pairs)) < len(pairs):
+        raise ValueError
 
 
 def _without_calls(relay: Relay, chunk: Json) -> Flow[None]:
@@ -99,14 +109,14 @@ class ResultGuard(Guard):
         except Blocked:
             raise
         except ToolError as error:
-            if (replacement := (yield from self.verdict(turn, str(error)))) is None:
+            if (replacement := (yield from self.verdict_on(turn, str(error)))) is None:
                 raise
             raise ToolError(replacement) from None
         text, _ = text_and_images(result.value)
         if result.agent and (not text or is_handoff_text(text)):
             return result
         try:
-            replacement = yield from self.verdict(turn, text)
+            replacement = yield from self.verdict_on(turn, text)
         except Blocked as error:  # Unless it is told so, a model calls again.
             raise Blocked(f"{call.name} ran, but its result is withheld. {error}") from None
         return result if replacement in (None, text) else result.model_copy(update={"value": replacement})
@@ -122,7 +132,7 @@ class ResultGuard(Guard):
             return reply
         text = typed[0]["arguments"] if typed else text_of(reply.message)
         try:
-            replacement = yield from self.verdict(turn, text)
+            replacement = yield from self.verdict_on(turn, text)
         except Blocked as error:
             return rewritten(reply, str(error), None, "blocked")
         return reply if replacement in (None, text) else rewritten(reply, replacement, None, "stop")

@@ -1,6 +1,8 @@
 """Asking the app's check, so that every way in which it can go wrong blocks."""
 
 import inspect
+import json
+import re
 import traceback
 from collections.abc import Callable
 from functools import partial
@@ -11,6 +13,8 @@ from ..base.effects import Do, Flow
 from ..base.text import Json, well_formed
 from ..errors import Blocked, UsageError, logger
 from ..middleware import Middleware, Reply, Turn
+
+_ESCAPES = re.compile(r"\\\\|(?:\\u[0-9a-fA-F]{4})+")
 
 
 class CheckFailed(Blocked):
@@ -24,18 +28,37 @@ class Guard(Middleware):
     edits_requests = False
     verdicts: ClassVar[tuple[type[Exception], ...]] = (Blocked,)
     """What a check may raise on purpose."""
+    parameters: ClassVar[tuple[str, ...]] = ("text",)
     replaces: ClassVar[bool] = True
 
     def __init__(self, check: Callable[..., Any]) -> None:
         if not callable(check):
             raise UsageError(f"A guard takes a function, not {type(check).__name__}. Pass f, not f().")
         self.check, self.name = check, str(getattr(check, "__name__", type(check).__name__))
-        try:
-            names = set(inspect.signature(check).parameters)
-        except ValueError:  # Some built-in functions have none.
-            names = set()
+        names = self._extras()
         self.reads_context, self._takes_turn = "context_variables" in names, "turn" in names
         self._is_flow = inspect.isgeneratorfunction(check)
+
+    def _extras(self) -> set[str]:
+        try:
+            signature = inspect.signature(self.check)
+        except ValueError:  # Some built-in functions have none.
+            return set()
+        names = {"context_variables", "turn"} & signature.parameters.keys()
+        try:
+            signature.bind(*self.parameters, **dict.fromkeys(names))
+        except TypeError:
+            raise UsageError(
+                f"The guard {self.name}{signature} must take ({', '.join(self.parameters)}), and besides that only "
+                "context_variables or turn."
+            ) from None
+        return names
+
+    def verdict_on(self, turn: Turn, text: str) -> Flow[str | None]:
+        """For text that may be JSON, where an escape must not hide a character from the check."""
+        plain = _ESCAPES.sub(_unescaped, text) if "\\u" in text else text
+        replacement = yield from self.verdict(turn, plain)
+        return None if replacement == plain else replacement
 
     def verdict(self, turn: Turn, *given: Any, quietly: bool = False) -> Flow[str | None]:
         """None, or the text to use instead."""
@@ -52,12 +75,19 @@ class Guard(Middleware):
             place = traceback.extract_tb(error.__traceback__)[-1]
             problem = f"failed with {type(error).__name__} at {place.filename}, line {place.lineno}"
         else:
-            if verdict is None or (self.replaces and isinstance(verdict, str)):
+            if self._takes_turn and turn.drop_unasked():
+                problem = "did not wait for turn.ask. Write `yield from turn.ask(...)`, in a function that is not async"
+            elif verdict is None or (self.replaces and isinstance(verdict, str)):
                 return verdict and well_formed(verdict)
-            problem = f"returned a {type(verdict).__name__}. To pass, return None; to stop, raise Blocked"
+            else:
+                problem = f"returned a {type(verdict).__name__}. To pass, return None; to stop, raise Blocked"
         if not quietly:
             logger.error("Guard %s blocked, because it %s.", self.name, problem)
         raise CheckFailed
+
+
+def _unescaped(match: re.Match[str]) -> str:
+    return json.dumps(json.loads(f'"{match[0]}"'), ensure_ascii=False)[1:-1]
 
 
 def rewritten(reply: Reply, content: str | None, calls: list[Json] | None, ending: str | None) -> Reply:

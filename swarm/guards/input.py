@@ -35,7 +35,12 @@ class InputGuard(Guard):
         first_new = asked[-1] if asked else 0
         while first_new and is_from_user(messages[first_new - 1]):
             first_new -= 1
-        screened, refusal = list(messages), None
+        screened, refusal, is_withheld = list(messages), None, False
+        for at in reversed(range(len(messages))):
+            if not is_from_user(messages[at]):
+                is_withheld = bool(messages[at].get("withholds"))
+            elif is_withheld and at < first_new:  # Another time, the check might come to another verdict.
+                screened[at] = {"role": "user", "content": WITHHELD}
         for at in asked:
             if at in passed or screened[at].get("content") == WITHHELD:
                 continue

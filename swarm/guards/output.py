@@ -1,15 +1,13 @@
 """`check_output`: all that reaches the user as an agent's words."""
 
-import json
 import re
 from collections.abc import Callable
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
 from ..base.messages import text_of
 from ..base.receiving import note
-from ..base.text import Json, parse_json
+from ..base.text import Json
 from ..errors import Blocked, BlockedAnswer, Retry
 from ..middleware import Ask, Flow, Reply, Request, RunCall, ToolCall, Turn
 from ..tools.output import FINAL_ANSWER
@@ -51,7 +49,7 @@ class OutputGuard(Guard):
         if not result.final:
             return result
         try:
-            replacement = yield from self.verdict(turn, text_and_images(result.value)[0])
+            replacement = yield from self.verdict_on(turn, text_and_images(result.value)[0])
         except Blocked as error:
             raise BlockedAnswer(str(error)) from None
         except Retry as error:
@@ -62,7 +60,7 @@ class OutputGuard(Guard):
         if reply.finish_reason == "blocked":  # Another guard's reply is the app's own text.
             return reply
         text, calls = text_of(reply.message), reply.message.get("tool_calls")
-        replacement = (yield from self.verdict(turn, text)) if text else None
+        replacement = (yield from self.verdict_on(turn, text)) if text else None
         checked = []
         for call in calls or ():
             checked.append((yield from self._typed_answer(turn, call)))
@@ -77,10 +75,7 @@ class OutputGuard(Guard):
         function = call["function"]
         if function["name"] != FINAL_ANSWER:
             return call
-        text = function["arguments"]
-        with suppress(ValueError):  # An escape must not hide a character from the check.
-            text = json.dumps(parse_json(text), ensure_ascii=False)
-        replacement = yield from self.verdict(turn, text)
+        replacement = yield from self.verdict_on(turn, function["arguments"])
         return call if replacement is None else call | {"function": function | {"arguments": replacement}}
 
 

@@ -78,7 +78,7 @@ class McpServer:
         if connection.enabled is True:
             return list(tools.values())
         # Not cached: two gates with one name may be two users'.
-        return [replace(tool, enabled=connection.gate(name)) for name, tool in tools.items()]
+        return [replace(tool, own_gates=connection.gates(name)) for name, tool in tools.items()]
 
     def prepare(self) -> Future[McpSession]:
         return asyncio.run_coroutine_threadsafe(self._prepare(), self._background.loop)

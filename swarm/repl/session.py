@@ -87,6 +87,8 @@ class Session:
         )
         self.asks = True
         """Whether there is a user to decide on calls that wait."""
+        self.context_for: Callable[[str | None], Any] = lambda conversation_id: self._given
+        """The caller's context for a conversation that begins later."""
         self.start(conversation_id)
 
     def start(self, conversation_id: str | None = None) -> None:
@@ -97,7 +99,9 @@ class Session:
 
     def reset(self) -> None:
         """A stored conversation stays in the store, and a new one begins."""
-        self.start(self.conversation_id and new_id())
+        conversation_id = self.conversation_id and new_id()
+        self._given = read_context(self.context_for(conversation_id))
+        self.start(conversation_id)
 
     def catch_up(self) -> Response | None:
         """Read the stored conversation, if there is one. Another process may have added to it."""

@@ -100,8 +100,9 @@ class MCPConnection(_HoldsSecrets):
             return {name: self._gates_by_name(gate) for name, gate in enabled.items()}
         return getattr(enabled, "__name__", "function") if callable(enabled) else enabled
 
-    def gate(self, tool_name: str) -> Gate:
-        return self.enabled.get(tool_name, True) if isinstance(self.enabled, dict) else self.enabled
+    def gates(self, tool_name: str) -> tuple[Gate, ...]:
+        gate = self.enabled.get(tool_name, True) if isinstance(self.enabled, dict) else self.enabled
+        return () if gate is True else (gate,)
 
     def __repr_args__(self) -> Iterator[tuple[str | None, Any]]:
         for name, value in super().__repr_args__():  # Hosted servers put keys in the URL.

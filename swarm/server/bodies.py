@@ -70,7 +70,7 @@ class ByApprover(Schema):
         try:
             return read_by(by)
         except UsageError as error:
-            raise _invalid("by", str(error).rstrip(".")) from None
+            raise _invalid("by", str(error).replace("by=", "It").rstrip(".")) from None
 
     @model_validator(mode="before")
     @classmethod
@@ -90,7 +90,14 @@ class Decisions(ByApprover):
 
 
 class PersonsReply(ByApprover):
-    content: str = Field(pattern=r"\S")
+    content: str
+
+    @field_validator("content")
+    @classmethod
+    def _has_text(cls, content: str) -> str:
+        if not content.strip():
+            raise _invalid("content", "The reply is empty")
+        return content
 
 
 class HandBack(ByApprover):

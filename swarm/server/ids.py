@@ -44,7 +44,7 @@ class Ids:
                 self._client.store.list, prefix=prefix, limit=count, oldest_first=True, **filters
             )
             found += await called(listing, for_store=True)
-        return sorted(found, key=lambda each: each.updated)[:count]
+        return sorted(found, key=lambda each: each.since)[:count]
 
 
 def parts_of(stored_id: str) -> Json:

@@ -82,7 +82,8 @@ class Office:
         if name := request.query_params.get("agent"):
             people = [_named(name, people, "person")]
         queue, has_more = await self._page(request, agent=people)
-        page = [parts_of(each.id) | {"agent": each.agent, "updated": each.updated} for each in queue]
+        names = {name: each.name for each in people for name in (each.name, *each.former_names)}
+        page = [parts_of(each.id) | {"agent": names[each.agent], "since": each.since} for each in queue]
         return json_response({"object": "list", "data": page, "has_more": has_more})
 
     async def _read(self, request: Request) -> Response:

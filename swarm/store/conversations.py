@@ -68,7 +68,10 @@ class Store:
                     self.database.begin_setup(connection)
                     tables.create_all(connection)
                     if not _has_agent_column(connection):
-                        connection.exec_driver_sql(f"ALTER TABLE {conversations.name} ADD COLUMN agent TEXT")
+                        for column in ("agent TEXT", "since DOUBLE PRECISION"):
+                            connection.exec_driver_sql(
+                                f"ALTER TABLE {conversations.name} ADD COLUMN {column}"
+                            )
                         by_agent.create(connection)
         self._ready = self._is_current = True
 
@@ -118,6 +121,7 @@ class Store:
             pending: Only those that await a decision.
             agent: Only those whose next message goes to this agent, or to one of these.
             prefix: Only those whose id begins with this.
+            oldest_first: Those that have waited longest come first. A new message costs none its place.
         """
         query = listing.paged(listing.chosen(pending, agent, prefix), oldest_first, limit, offset)
         if not self.exists():

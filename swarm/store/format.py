@@ -24,9 +24,9 @@ conversations = Table(
     Column("created", Double, nullable=False),
     Column("updated", Double, nullable=False, index=True),
     Column("pending", Integer, nullable=False, index=True),
-    Column(
-        "agent", Text
-    ),  # Who gets the next message. Null until it is known, in a row from before format 3.
+    # Both are null in a row from before format 3, until they are known.
+    Column("agent", Text),  # Who gets the next message.
+    Column("since", Double),  # When it last changed hands or paused.
 )
 by_agent = Index("ix_swarm_conversations_agent", conversations.c.agent, conversations.c.updated)
 

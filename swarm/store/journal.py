@@ -8,7 +8,7 @@ from concurrent.futures import Future
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from sqlalchemy import Connection, Text, bindparam, func
+from sqlalchemy import Connection, Double, Integer, Text, bindparam, case, func
 from sqlalchemy.exc import IntegrityError
 
 from ..base.text import Json
@@ -33,13 +33,17 @@ if TYPE_CHECKING:
 # Built once: building a statement costs more than running it.
 _ADD_ENTRY = entries.insert()
 _ADD_CONVERSATION = conversations.insert()
+_ROW, _NOW, _CHANGE = conversations.c, bindparam("now", type_=Double), bindparam("change", type_=Integer)
+_NAME = bindparam("name", type_=Text)
+_BEGINS_TO_WAIT = (_ROW.agent != _NAME) | ((_ROW.pending == 0) & (_CHANGE > 0))
 _TOUCH = (
     conversations.update()
-    .where(conversations.c.id == bindparam("key"))
+    .where(_ROW.id == bindparam("key"))
     .values(
-        updated=bindparam("now"),
-        pending=conversations.c.pending + bindparam("change"),
-        agent=func.coalesce(bindparam("name", type_=Text), conversations.c.agent),
+        updated=_NOW,
+        pending=_ROW.pending + _CHANGE,
+        agent=func.coalesce(_NAME, _ROW.agent),
+        since=case((_BEGINS_TO_WAIT, _NOW), else_=func.coalesce(_ROW.since, _ROW.updated)),
     )
 )
 _RAISE_FORMAT = conversations.update().where(conversations.c.id == bindparam("key")).values(format=VERSION)

@@ -35,12 +35,14 @@ class Conversation:
     """How many calls await a decision."""
     agent: str | None = None
     """Who gets the next message. None in some that an earlier release wrote, until `agent=` is first asked for."""
+    since: datetime | None = None
+    """When it last changed hands or paused."""
 
 
 class WaitingCall(PendingCall):
     conversation_id: str
-    updated: datetime
-    """Its conversation's."""
+    since: datetime
+    """When its conversation paused."""
 
 
 def starting_with(column: Any, prefix: str | None) -> ColumnElement[bool]:
@@ -66,16 +68,19 @@ def paged(query: Select[Any], oldest_first: bool, limit: int | None, offset: int
             raise UsageError(f"{name} must be a whole number, 0 or more, not {number!r:.80}.")
     updated = conversations.c.updated
     return (
-        query.order_by(updated if oldest_first else updated.desc(), conversations.c.id)
+        query.order_by(
+            func.coalesce(conversations.c.since, updated) if oldest_first else updated.desc(),
+            conversations.c.id,
+        )
         .limit(limit)
         .offset(offset)
     )
 
 
 def conversation_of(row: Any) -> Conversation:
-    id, _, created, updated, pending, agent = row
+    id, _, created, updated, pending, agent, since = row
     name = json.loads(f'"{agent}"') if agent and "\\" in agent else agent
-    return Conversation(id, _date(created), _date(updated), pending, name)
+    return Conversation(id, _date(created), _date(updated), pending, name, _date(since or updated))
 
 
 def waiting_calls(connection: Connection, query: Select[Any]) -> Iterator[WaitingCall]:
@@ -83,7 +88,7 @@ def waiting_calls(connection: Connection, query: Select[Any]) -> Iterator[Waitin
     found = dict(_snapshots(connection, [row.id for row in rows if row.format <= VERSION]))
     for row in rows:
         for call in standing.pending if (standing := found.get(row.id)) else ():
-            yield WaitingCall(**vars(call), conversation_id=row.id, updated=_date(row.updated))
+            yield WaitingCall(**vars(call), conversation_id=row.id, since=_date(row.since or row.updated))
 
 
 def fill_in_agents(connection: Connection) -> bool:

@@ -161,15 +161,18 @@ def tool(  # type: ignore[misc]
         "timeout": timeout,
         "repeatable": repeatable,
         "once": once,
-        "enabled": enabled,
         "former_names": former,
     }
     given = {key: value for key, value in given.items() if value is not None}
 
     def decorate(function: Any) -> Any:
+        settings = (
+            dict(function.settings if isinstance(function, Delegate) else settings_of(function)) | given
+        )
+        if enabled not in (None, True):  # It adds to any gate that is there.
+            settings["own_gates"] = (*settings.get("own_gates", ()), enabled)
         if isinstance(function, Delegate):
-            return _delegate_with(function, dict(given))
-        settings = settings_of(function) | given
+            return _delegate_with(function, settings)
         if timeout is not None and not (settings.get("read_only") or any(map(is_async, layers(function)))):
             raise UsageError(
                 f"{getattr(function, '__name__', 'A tool')} has a timeout, but a blocking function cannot be "
@@ -188,7 +191,7 @@ def _delegate_with(delegate: Delegate, settings: Json) -> Delegate:
     if "timeout" in settings:
         raise UsageError("A delegate takes no timeout. Limit its agent's max_loops, or give its tools one.")
     name, description = settings.pop("name", delegate.name), settings.pop("description", delegate.description)
-    return Delegate(delegate.agent, name, description, {**delegate.settings, **settings})
+    return Delegate(delegate.agent, name, description, settings)
 
 
 def settings_of(function: Any) -> Json:

@@ -42,7 +42,7 @@ class Tool:
     """What it was made from: an entry of the agent's `functions`, or else None."""
     stand_in: bool = False
     """It answers in the place of the app's own tool, so none of the app's ways to run tools gets it."""
-    enabled: Gate = True
+    own_gates: tuple[Gate, ...] = ()
     former_names: tuple[str, ...] = ()
     parallel: bool = False
     """A delegate that may work beside others."""
@@ -51,8 +51,7 @@ class Tool:
     def gates(self) -> tuple[Gate, ...]:
         """Its own, and that of the agent that it leads to. Most tools have none."""
         agent = self.handoff or self.delegate
-        own = () if self.enabled is True else (self.enabled,)
-        return own if agent is None or agent.enabled is True else (*own, agent.enabled)
+        return self.own_gates if agent is None or agent.enabled is True else (*self.own_gates, agent.enabled)
 
     @property
     def code_name(self) -> str:

@@ -62,9 +62,15 @@ def test_context_may_be_a_function_that_opens_and_closes(swarm, server, project,
     assert server.requests[-1]["messages"][-1]["content"] == "db.txt"
 
 
+def test_reset_opens_the_context_anew(swarm, server, tmp_path):
+    swarm("chat", "bank.py:triage", "--context", "bank.py:context", stdin="/reset\n")
+    assert (tmp_path / "db.txt").read_text() == "closed closed "
+
+
 def test_a_context_that_is_neither_is_refused(swarm):
     for spec, problem in [
         ("bank.py:triage", "is neither"),
+        ("os:getcwd", "one argument"),
         ("bank.py:nope", "no attribute"),
         ("{a:b}", "not valid JSON"),
     ]:

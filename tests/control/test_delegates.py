@@ -2,6 +2,7 @@
 
 import asyncio
 import threading
+import time
 
 import pytest
 
@@ -61,6 +62,13 @@ def test_their_approvals_wait_together_while_the_others_finish(mode, server, res
     assert restart(boss).resume("c", approve=[second.id]).pending == [first]
     assert restart(boss).resume("c", edit={first.id: {"item": "half"}}).text == "All done."
     assert sorted(ran) == ["half", "pay 3", "work 2"]
+
+
+def test_what_runs_once_does_so_across_them(mode, server):
+    ran = []
+    server.default = play("pay 1", "pay 1", "pay 2")
+    mode.run(team(tool("pay", once=True)(lambda item: time.sleep(0.05) or ran.append(item))))
+    assert sorted(ran) == ["pay 1", "pay 2"]
 
 
 def test_one_that_fails_does_not_cost_the_others_their_work(mode, server):

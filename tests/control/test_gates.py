@@ -158,3 +158,12 @@ def test_what_is_no_gate_is_refused():
         tool(enabled="admin")
     with pytest.raises(ValueError, match="enabled"):
         Agent(enabled="yes")
+
+
+def test_a_second_gate_does_not_replace_the_first(refund):
+    twice = [
+        tool(enabled=lambda context: True)(tool(enabled=verified)(each))
+        for each in (refund, Agent().as_tool())
+    ]
+    response = Swarm(ScriptedClient("Hi.")).run(Agent(functions=twice), user())
+    assert response.record.steps[0].tools == []

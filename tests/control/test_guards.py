@@ -4,7 +4,7 @@ import pytest
 from pydantic import BaseModel
 
 from swarm import Agent, Blocked, Middleware, Result, Retry, Swarm, ToolError, tool
-from swarm.errors import ResumeError
+from swarm.errors import ResumeError, UsageError
 from swarm.guards import check_call, check_input, check_output, check_result
 from swarm.testing import ScriptedClient, call, record, replay
 from tests.modes import EVERYWHERE, user
@@ -61,6 +61,29 @@ def test_stored_input_is_checked_once_and_only_its_replacement_is_kept(mode, ser
     assert CARD not in str(mode.client.store.export("c")["entries"][0]["messages"])
 
 
+def test_a_blocked_message_stays_withheld_whatever_the_check_says_later():
+    blocked = Swarm(ScriptedClient(), middleware=check_input(no_card)).run(Agent(), user(CARD))
+    model = ScriptedClient("OK")
+    Swarm(model, middleware=check_input(lambda text: None)).run(
+        Agent(), user(CARD) + blocked.messages + user()
+    )
+    assert CARD not in str(model.requests)
+
+
+@pytest.mark.parametrize(
+    ("guard", "check"), [(check_input, lambda text, context: None), (check_call, no_card)]
+)
+def test_a_check_with_other_parameters_is_refused_at_once(guard, check):
+    with pytest.raises(UsageError, match="must take"):
+        guard(check)
+
+
+@pytest.mark.parametrize("asked", [call("f", f'{{"x": "{CARD}", "x": "a"}}'), call(f"card_{CARD}")])
+def test_no_part_of_a_call_gets_past_its_guard(asked):
+    client = Swarm(ScriptedClient(asked, "Oh."), middleware=check_call(lambda *given: no_card(str(given))))
+    assert CARD not in str(client.run(Agent(functions=[tool("f")(lambda x: x)]), user()).messages)
+
+
 def test_a_replacement_keeps_attachments_and_the_callers_messages():
     image = {"type": "image_url", "image_url": {"url": "https://example.com/a.png"}}
     messages, model = user([{"type": "text", "text": CARD}, image]), ScriptedClient("OK")
@@ -87,7 +110,9 @@ def test_a_receiver_also_checks_earlier_messages_but_not_those_that_it_let_in(mo
 
 
 @pytest.mark.parametrize("guard", [check_input, check_output])
-@pytest.mark.parametrize("check", [int, lambda text: False, lambda text: True, lambda: None])
+@pytest.mark.parametrize(
+    "check", [int, lambda text: False, lambda text: True, lambda text, turn: turn.ask(Agent(), text) and None]
+)
 def test_a_check_that_goes_wrong_blocks_and_the_log_does_not_quote_the_text(guard, check, caplog):
     with caplog.at_level(logging.DEBUG):
         response = Swarm(ScriptedClient("secret"), middleware=guard(check)).run(Agent(), user("secret"))
@@ -160,6 +185,7 @@ def test_every_other_way_to_the_user_is_checked_too(mode, server):
     ways = [
         (final, call("f")),
         (Agent(output_type=Card), call("final_answer", '{"number": "\\u0034111"}')),
+        (Agent(output_type=Card), '{"number": "\\u0034111"}'),
         (Agent(routes_only=True, handoffs=[final]), call("ask_user", question=CARD)),
     ]
     for agent, reply in ways:

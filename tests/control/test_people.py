@@ -108,6 +108,32 @@ def test_a_log_out_holds_against_the_values_that_a_resume_passes_again(client, t
     assert not paid
 
 
+def test_a_log_out_holds_against_an_object(client, triage):
+    client.client.replies += ["OK"] * 4
+    client.run(triage, user(), {"user": object()}, conversation_id="c")
+    client.update("c", context_variables={"user": None})
+    later = [client.run(triage, user(), {"user": object()}, conversation_id="c") for _ in range(3)]
+    assert [each.context_variables["user"] for each in later] == [None] * 3
+
+
+def test_a_message_costs_nobody_their_place_in_line(client, triage, desk, store):
+    for name in ("a", "b"):
+        pause(client, triage, name)
+        client.run(desk, user(), conversation_id=f"desk {name}")
+    client.update("a", messages=reply("Checking."))
+    client.run(triage, user("Anyone?"), conversation_id="desk a")
+    assert [each.conversation_id for each in store.pending()] == ["a", "b"]
+    assert [each.id for each in store.list(agent=desk, oldest_first=True)] == ["desk a", "desk b"]
+
+
+def test_one_who_takes_over_with_a_message_is_its_sender(client, triage, desk):
+    client.client.replies.append("Hi.")
+    client.run(triage, user(), conversation_id="c")
+    assert client.update("c", messages=reply("Dana here."), agent=desk).messages[-1]["sender"] == "Help desk"
+    client.run(triage, user("4111"), conversation_id="c", middleware=check_input(no_cards))
+    assert client.update("c", messages=reply("Still here.")).stop_reason == "human"
+
+
 def no_cards(text):
     if "4111" in text:
         raise Blocked("No cards.")
@@ -118,6 +144,8 @@ def no_cards(text):
     [
         ({"agent": "Nobody"}, UsageError, "no agent named 'Nobody'.*Triage"),
         ({"agent": Agent(name="Stranger")}, UsageError, "'Stranger' is unknown"),
+        ({"agent": Human("Help desk")}, UsageError, "Pass that one, or its name"),
+        ({"messages": reply(5)}, UsageError, "no content"),
         ({"agent": 7}, UsageError, "Expected an Agent"),
         ({"context_variables": {"db": object()}}, UsageError, "'db' cannot be stored"),
         ({"messages": "Hi"}, UsageError, "must be a list"),
@@ -244,3 +272,4 @@ def test_a_stream_can_be_refused_before_its_first_chunk(mode, server, restart, t
         return [text async for text in stream.texts()]
 
     assert "".join(mode.wait(collect()) if mode.is_async else stream.texts()) == "Hello."
+    assert stream.response.stop_reason == "answer"

@@ -33,7 +33,7 @@ def earlier(store, tmp_path):
             for table in tables.sorted_tables:
                 rows = reading.exec_driver_sql(f"SELECT * FROM {table.name}")
                 writing.execute(table.insert(), [row._asdict() for row in rows])
-            writing.exec_driver_sql("ALTER TABLE swarm_conversations DROP COLUMN agent")
+            writing.exec_driver_sql("ALTER TABLE swarm_conversations DROP COLUMN agent, DROP COLUMN since")
         store.close()
         return Store(store.database.url.render_as_string(hide_password=False).replace("+psycopg", ""))
     return store
