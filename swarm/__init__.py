@@ -25,6 +25,7 @@ _SUBMODULES = (
     "guards",
     "history",
     "middleware",
+    "prices",
     "repl",
     "schemas",
     "testing",

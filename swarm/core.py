@@ -29,6 +29,7 @@ class RunOptions(TypedDict, total=False):
     execute_tools: bool
     output_type: Any
     token_budget: int | None
+    cost_budget: float | None
     conversation_id: str | None
     run_id: str | None
     first_agent: Agent | None

@@ -6,6 +6,7 @@ A filter takes the messages, and the agent too if it has a parameter named `agen
 import inspect
 from collections.abc import Callable
 from dataclasses import replace
+from itertools import pairwise
 from typing import Any
 
 from .agent import Agent, check_agent
@@ -33,23 +34,32 @@ def last_exchanges(count: int) -> HistoryFilter:
     return keep
 
 
-def token_cap(tokens: int, count: Callable[[Json], int] | None = None) -> HistoryFilter:
-    """Keep the latest whole exchanges that fit in `tokens`. The current one is kept whatever its size."""
-    if tokens < 1:
-        raise UsageError("token_cap needs a cap of 1 or more.")
+def token_cap(tokens: int, count: Callable[[Json], int] | None = None, *, keep: float = 0.5) -> HistoryFilter:
+    """Keep whole exchanges within `tokens`. The current one is kept whatever its size.
+
+    Each cut costs a provider's cache, so it goes deep: it leaves earlier exchanges the share `keep` of the cap.
+    """
+    if tokens < 1 or not 0 <= keep <= 1:
+        raise UsageError("token_cap needs a cap of 1 or more, and keep= from 0 to 1.")
     size = count or estimate_tokens
 
-    def keep(messages: list[Json]) -> list[Json]:
-        left = tokens - sum(size(each) for each in messages if each["role"] in STANDING)
-        first = len(messages)
-        for start in reversed(exchange_starts(messages) or [0]):
-            left -= sum(size(each) for each in messages[start:first] if each["role"] not in STANDING)
-            if left < 0 and first < len(messages):
-                return _from(messages, first)
-            first = start
-        return messages
+    def within_cap(messages: list[Json]) -> list[Json]:
+        room = tokens - sum(size(each) for each in messages if each["role"] in STANDING)
+        starts = [0, *(at for at in exchange_starts(messages) if at)]
+        sizes = [
+            sum(size(each) for each in messages[start:end] if each["role"] not in STANDING)
+            for start, end in pairwise([*starts, len(messages)])
+        ]
+        # The cuts are found again from the start each time, so that they stay where they were made.
+        first = earlier = 0
+        for current, own in enumerate(sizes):
+            if earlier + own > room:
+                while first < current and earlier > min(room * keep, room - own):
+                    earlier, first = earlier - sizes[first], first + 1
+            earlier += own
+        return _from(messages, starts[first]) if first else messages
 
-    return keep
+    return within_cap
 
 
 def summary(tokens: int, agent: Agent | None = None) -> Summary:

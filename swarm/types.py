@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 AgentFunction = Callable[..., Any]
 StopReason = Literal[
     "answer", "pending", "stopped", "max_turns", "token_budget", "length", "content_filter", "refusal",
-    "blocked", "human",
+    "blocked", "human", "cost_budget",
 ]  # fmt: skip
 Need = Literal["approval", "result"]
 

@@ -28,7 +28,13 @@ HISTORY = [RULE, *exchange("a"), *exchange("b"), *exchange("c")]
 
 
 @pytest.mark.parametrize(
-    "keep", [last_exchanges(2), token_cap(sum(map(estimate_tokens, HISTORY)) - 1), token_cap(9, lambda _: 1)]
+    "keep",
+    [
+        last_exchanges(2),
+        token_cap(sum(map(estimate_tokens, HISTORY)) - 1),
+        token_cap(9, lambda _: 1),
+        token_cap(9, lambda _: 1, keep=1),
+    ],
 )
 def test_whole_exchanges_and_system_messages_are_kept(keep):
     assert keep(HISTORY) == [RULE, *exchange("b"), *exchange("c")]

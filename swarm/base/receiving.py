@@ -39,16 +39,8 @@ def as_seen_by(
     """`former` has the names that the speaker went by."""
     if former:
         history = [each | {"sender": speaker} if each.get("sender") in former else each for each in history]
-    seen = _without_handoffs(speaker, history, may_hand_on)
-    last = seen[-1] if seen else {}
-    if last.get("role") == "assistant" and (
-        "by" in last or (seen is not history and last.get("sender") not in (None, speaker))
-    ):
-        return [*seen, note(GO_ON)]  # Some models refuse a request that ends on an assistant's message.
-    return seen
-
-
-def _without_handoffs(speaker: str, history: list[Json], may_hand_on: bool) -> list[Json]:
+    if any("by" in each for each in history):
+        return _View(speaker, may_hand_on).of(history)
     foreign = [
         at for at, each in enumerate(history) if "tool_calls" in each and _is_foreign_call(each, speaker)
     ]
@@ -127,12 +119,17 @@ class _View:
     def of(self, history: list[Json]) -> list[Json]:
         for turn in _in_turns(history, self._speaker):
             message = turn.message
-            is_own = message["role"] == "assistant" and message.get("sender") == self._speaker
+            is_own = (
+                message["role"] == "assistant"
+                and message.get("sender") == self._speaker
+                and "by" not in message
+            )
             if is_from_user(message):
                 self._handoffs = []
                 self._is_shared = self._others_acted = self._has_spoken = self._has_untold = False
             elif is_own:
                 self._brief()
+                self._bridge()
                 self._has_spoken = True
             if message.get("tool_calls") and not is_own:
                 self._add_foreign(turn)
@@ -144,7 +141,16 @@ class _View:
                 else:
                     self._remind_of_results(turn)
         self._brief()
+        self._bridge()
         return self._sent
+
+    def _bridge(self) -> None:
+        """Some models refuse a request that ends on an assistant's message, and others go on writing it."""
+        last = self._sent[-1] if self._sent else {}
+        if last.get("role") == "assistant" and (
+            "by" in last or last.get("sender") not in (None, self._speaker)
+        ):
+            self._sent.append(note(GO_ON))
 
     def _remind_of_handoffs(self, turn: _Turn) -> None:
         """A desk overlooks them unless they are the last thing that it reads of."""

@@ -21,6 +21,14 @@ class Options(TypedDict, total=False):
     execute_tools: bool
     output_type: str
     token_budget: float
+    cost_budget: float
+
+
+class Spent(TypedDict):
+    """What a model call counts towards the run's budgets."""
+
+    tokens: int
+    cost: NotRequired[float]
 
 
 class Decision(TypedDict, total=False):
@@ -94,11 +102,10 @@ class Reroute(TypedDict):
     to: Naming
 
 
-class Aside(TypedDict):
+class Aside(Spent):
     """A model was asked beside the conversation."""
 
     kind: Literal["aside"]
-    tokens: int
 
 
 class Context(TypedDict):
@@ -111,7 +118,7 @@ class Context(TypedDict):
     writes: NotRequired[list[Write]]
 
 
-class Reply(TypedDict):
+class Reply(Spent):
     """The model answered."""
 
     kind: Literal["reply"]
@@ -119,16 +126,17 @@ class Reply(TypedDict):
     message: Message
     keys: list[str]
     stop: StopReason | None
-    tokens: int
     bad_output: NotRequired[int]
     correction: NotRequired[str]
     then: NotRequired[Next]
 
 
 class Failure(TypedDict):
-    """A model call failed. That changes nothing, but its step is kept."""
+    """A model call failed. Its step is kept, and what it was billed counts."""
 
     kind: Literal["failure"]
+    tokens: NotRequired[int]
+    cost: NotRequired[float]
 
 
 class Hold(TypedDict):

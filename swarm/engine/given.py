@@ -1,7 +1,7 @@
 """The options and decisions that a caller passes, checked for their shape."""
 
 from collections.abc import Iterable, Mapping
-from math import inf
+from math import inf, isnan
 from typing import Any, cast
 
 from pydantic_core import to_json
@@ -15,7 +15,7 @@ from .dialogue import DENIED
 
 Decisions = dict[str, entries.Decision]
 MAX_NAME_LENGTH = 256
-_DEFAULTS: Json = {"max_turns": inf, "token_budget": inf, "execute_tools": True}
+_DEFAULTS: Json = {"max_turns": inf, "token_budget": inf, "cost_budget": inf, "execute_tools": True}
 
 
 def read_options(given: Json) -> entries.Options:
@@ -24,8 +24,8 @@ def read_options(given: Json) -> entries.Options:
             f"run() has no option {min(unknown)!r}. Model settings go in Agent(model_settings=...)."
         )
     options = {name: value for name, value in given.items() if value not in (None, _DEFAULTS.get(name))}
-    for limit in ("max_turns", "token_budget"):
-        if not isinstance(options.get(limit, 0), int | float):
+    for limit in ("max_turns", "token_budget", "cost_budget"):
+        if not isinstance(options.get(limit, 0), int | float) or isnan(options.get(limit, 0)):
             raise UsageError(f"{limit} must be a number, not {options[limit]!r}.")
     if "output_type" in options:
         if is_typed(options["output_type"]):

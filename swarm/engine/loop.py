@@ -77,7 +77,7 @@ def _limit_reached(run: Run, dialogue: Dialogue) -> StopReason | None:
         return "max_turns"
     if state.tokens >= state.options.get("token_budget", inf):
         return "token_budget"
-    return None
+    return "cost_budget" if state.cost >= state.options.get("cost_budget", inf) else None
 
 
 def _guard(run: Run, dialogue: Dialogue) -> None:

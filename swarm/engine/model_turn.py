@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import os
 from dataclasses import replace
+from math import inf
 from typing import Any, cast
 
 from ..base.effects import Flow, before_first_chunk
-from ..base.messages import Message, estimate_tokens
+from ..base.messages import Message
 from ..base.receiving import as_seen_by
 from ..base.retreat import Retreat
 from ..base.secrets import Masker
@@ -19,11 +20,12 @@ from ..models.endings import NoAnswerError
 from ..models.merging import Reply
 from ..models.refusals import refusal_of
 from ..models.request import Request
+from ..prices import own_cost
 from ..schemas.steps import Step, Stopwatch, add_usage, reported_usage
 from ..tools import output as typed
 from ..tools.toolbox import Toolbox, by_name, enabled_among
 from ..types import StopReason
-from . import entries
+from . import budget, entries
 from .control import screened_for_agent
 from .dialogue import Dialogue
 from .request import requests_of
@@ -44,7 +46,9 @@ def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
         if run.streams(dialogue):
             yield from exchange.whole_message_chunks(refusal, dialogue.agent.name)
         return tools
-    for request in (yield from requests_of(run, dialogue, tools, history)):
+    requests = yield from requests_of(run, dialogue, tools, history)
+    budget.check_priced(run.options, requests)
+    for request in requests:
         attempt, came = yield from _ask_one_model(run, dialogue, request)
         if isinstance(came, Reply):
             yield from _commit_reply(run, dialogue, attempt, came)
@@ -61,7 +65,8 @@ def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
 
 def _commit_reply(run: Run, dialogue: Dialogue, attempt: Attempt, reply: Reply) -> Flow[None]:
     step, retreat = attempt.step(reply), attempt.retreat
-    entry = _entry(dialogue, reply, tokens_of(run, step, attempt.seam.sent, reply))
+    entry = _entry(dialogue, reply)
+    entry.update(attempt.spent(step, reply))  # type: ignore[typeddict-item]
     if retreat.cuts is not retreat.noted:
         entry["message"]["set_aside"] = notes_for(attempt.whole_history, retreat.cuts, retreat.noted)
     became_text = _judge_output(run, dialogue, entry)
@@ -117,17 +122,35 @@ class Attempt:
             parent_id=self.seam.parent_id,
             model=sent.model,
             provider=sent.endpoint.provider.name,
-            usage=self._usage(reply),
+            usage=(usage := self._usage(reply)),
+            known_cost=self._known_cost(usage),
             error=error,
             set_aside=described(self.retreat.cuts) if self.retreat.cuts else None,
             **fields,
             **self._watch.read(),
         )
 
+    def spent(self, step: Step, reply: Reply | None) -> entries.Spent:
+        return budget.spent(self.run.options, step, self.seam.sent, reply)
+
+    def commit_failure(self, step: Step) -> Flow[None]:
+        return self.run.commit({"kind": "failure", **self.spent(step, None)}, step)
+
     def _usage(self, reply: Reply | None) -> Any:
         """All that was paid for: middleware may ask twice, or answer otherwise than the model did."""
-        usages = self.usages or [reply.usage if reply else None]
-        return reported_usage(usages[0]) if len(usages) == 1 else add_usage(list(map(reported_usage, usages)))
+        usages = self.usages = self.usages or [reply.usage if reply else None]
+        return (
+            reported_usage(usages[0])
+            if len(usages) == 1
+            else vars(add_usage(list(map(reported_usage, usages))))
+        )
+
+    def _known_cost(self, counts: Json | None) -> float | None:
+        provider = self.seam.sent.endpoint.provider.name
+        if (own := own_cost(provider, self.seam.sent.model, counts)) is not None:
+            return own
+        billed: list[Any] = [usage.get("cost") if usage else None for usage in self.usages]
+        return sum(billed) if all(type(each) in (int, float) and 0 <= each < inf for each in billed) else None
 
     def _send(self, request: Request) -> Flow[Reply]:
         asked = {tool.name for tool in self.request.tools}
@@ -166,7 +189,7 @@ def _ask_one_model(run: Run, dialogue: Dialogue, request: Request) -> Flow[tuple
         except Exception as error:
             if isinstance(error, NoAnswerError):
                 attempt.usages.append(error.usage)
-            yield from run.commit({"kind": "failure"}, attempt.step(None, type(error).__name__))
+            yield from attempt.commit_failure(attempt.step(None, type(error).__name__))
             if attempt.shown or not (refusal := refusal_of(error)):
                 return attempt, error
             first_refusal = first_refusal or error
@@ -180,7 +203,7 @@ def _ask_one_model(run: Run, dialogue: Dialogue, request: Request) -> Flow[tuple
         if not retreat.go_further("empty"):
             retreat.cuts = retreat.noted  # They did not help.
             return attempt, reply
-        yield from run.commit({"kind": "failure"}, step)
+        yield from attempt.commit_failure(step)
 
 
 def _masked(message: Json, masker: Masker) -> Json:
@@ -198,7 +221,7 @@ def _masked(message: Json, masker: Masker) -> Json:
     }
 
 
-def _entry(dialogue: Dialogue, reply: Reply, tokens: int) -> entries.Reply:
+def _entry(dialogue: Dialogue, reply: Reply) -> entries.Reply:
     whole = {
         "role": "assistant",
         "content": None,
@@ -213,7 +236,7 @@ def _entry(dialogue: Dialogue, reply: Reply, tokens: int) -> entries.Reply:
         "message": message,
         "keys": [f"{legal_name(call['id'])}-{os.urandom(8).hex()}" for call in message["tool_calls"] or ()],
         "stop": _stop_reason(message, reply.finish_reason),
-        "tokens": tokens,
+        "tokens": 0,
     }
 
 
@@ -227,15 +250,6 @@ def _stop_reason(message: Message, finish_reason: str | None) -> StopReason | No
         if finish_reason in ("length", "content_filter", "blocked")
         else "answer"
     )
-
-
-def tokens_of(run: Run, step: Step, sent: Request, reply: Reply) -> int:
-    if step.usage and step.usage.total_tokens is not None:
-        return step.usage.total_tokens
-    if "token_budget" not in run.state.options:
-        return 0
-    prompt = {"content": f"{sent.instructions}{[tool.schema for tool in sent.tools]}"}
-    return sum(map(estimate_tokens, [prompt, *sent.history, reply.message]))  # A budget must hold anyway.
 
 
 def _judge_output(run: Run, dialogue: Dialogue, entry: entries.Reply) -> bool:

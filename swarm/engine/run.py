@@ -27,7 +27,7 @@ from ..tools.routing import Routing
 from ..tools.toolbox import Toolbox, by_name, enabled_among, handoff_tools
 from .context import Context, Tokens
 from .dialogue import Dialogue
-from .entries import Answer, Entry, Journal, Naming, Reply
+from .entries import Answer, Entry, Journal, Naming, Options, Reply, Spent
 from .seam import Seam
 from .state import State
 
@@ -95,16 +95,22 @@ class Run:
         self.output: Any = None
         self.first_message: int | None = None
         """Where its own messages begin. None until it has begun."""
+        self.starting: Options | None = None
         self.stop_asked = self.announces_start = False
         self.writing: asyncio.Lock | None = None
         """While delegates work at the same time. The store must get entries in the order that they apply in."""
         self.once_locks: dict[tuple[str, int | None], asyncio.Lock] = {}
-        self._deferred: list[tuple[Step, int]] = []
+        self._deferred: list[tuple[Step, Spent]] = []
         self._compiled: tuple[list[Any], Toolbox] = [], {}
         self._keyed: set[Endpoint] = set()
         self._holds = False
         self._releasing: Future[None] | None = None
         self._prompts: dict[tuple[str, ...], Json] = {}
+
+    @property
+    def options(self) -> Options:
+        """Input guards are asked before the run's start is applied."""
+        return self.state.options if self.starting is None else self.starting
 
     def open_context(self) -> None:
         self.context = Context(self.given.context, self.state.writes, self.given.tokens)
@@ -188,17 +194,17 @@ class Run:
             if turn:
                 turn.release()
 
-    def commit_aside(self, step: Step, tokens: int) -> Flow[None]:
+    def commit_aside(self, step: Step, spent: Spent) -> Flow[None]:
         """An input guard asks its model before there is a run to count that in."""
-        self._deferred.append((step, tokens))
+        self._deferred.append((step, spent))
         if self.first_message is not None:
             yield from self.commit_deferred()
 
     def commit_deferred(self) -> Flow[None]:
         while self._deferred:
-            step, tokens = self._deferred.pop(0)
+            step, spent = self._deferred.pop(0)
             step.agent = self.state.dialogues[step.parent_id].holder.name
-            yield from self.commit({"kind": "aside", "tokens": tokens}, step)
+            yield from self.commit({"kind": "aside", **spent}, step)
 
     def naming(self, agent: Agent) -> Naming:
         naming: Naming = {"agent": agent.name}

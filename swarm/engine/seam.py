@@ -80,7 +80,7 @@ class Seam:
     @property
     def overridden(self) -> bool:
         """Whether the run has a `model_override`."""
-        return "model_override" in self._run.state.options
+        return "model_override" in self._run.options
 
     @property
     def is_typed(self) -> bool:

@@ -45,7 +45,7 @@ def start(
         agent = state.root.agent
     if agent.enabled is not True and not (yield from all_open([agent.enabled], run.context.live)):
         agent = yield from agent_instead_of(run, agent)
-    refusal = None
+    refusal, run.starting = None, options
     if layers := run.layers(agent):
         messages, refusal = yield from screened(run.seam(state.root, agent), layers, messages)
     entry: entries.Start = {

@@ -32,6 +32,7 @@ class State:
         self.middleware: list[str] = []
         self.first_agent = ""
         self.run_start = self.turns = self.tokens = 0
+        self.cost = 0.0
         for entry in stored:
             self.apply(entry)
 
@@ -72,10 +73,8 @@ class State:
                 self._update(entry, agent)
             case "reroute":
                 _give_turn(self.root, _holder(entry["to"], agent))
-            case "aside":
-                self.tokens += entry["tokens"]
-            case "failure":
-                pass
+            case "aside" | "failure":
+                self._spend(entry)
             case unknown:
                 raise StoreError(
                     f"The conversation holds an entry of kind {clip(repr(unknown), 40)}, which this version "
@@ -91,10 +90,14 @@ class State:
         self.options = entry["options"]
         self.run_ids.append(entry["run_id"])
         self.context_keys = entry["context_keys"]
-        self.run_start, self.turns, self.tokens = len(self.root.history), 0, 0
+        self.run_start, self.turns, self.tokens, self.cost = len(self.root.history), 0, 0, 0
         if "said" in entry:
             self.root.history.append({**_said(entry["said"], entry["agent"]), "withholds": True})
             self.root.stop = "blocked"
+
+    def _spend(self, entry: entries.Spent | entries.Failure) -> None:
+        self.tokens += entry.get("tokens", 0)
+        self.cost += entry.get("cost", 0)
 
     def _decide(self, entry: entries.Decide) -> None:
         for key, decision in entry["calls"].items():
@@ -163,7 +166,7 @@ class State:
         dialogue.history.append(message)
         dialogue.turns += 1
         self.turns += 1
-        self.tokens += entry["tokens"]
+        self._spend(entry)
         dialogue.stop = entry["stop"]
         dialogue.bad_outputs += entry.get("bad_output", 0)
         if correction := entry.get("correction"):

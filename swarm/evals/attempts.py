@@ -15,7 +15,7 @@ from ..core import Swarm
 from ..errors import OutputError
 from ..graph import reachable, referred_agents
 from ..middleware import Ask, Event, Flow, Middleware, Reply, Request, Turn
-from ..schemas.steps import ManySteps
+from ..schemas.steps import ManySteps, total_usage
 from ..tools.toolbox import toolbox
 from ..types import Response
 from .cases import Case
@@ -91,6 +91,7 @@ class AttemptRunner:
             attempt.status = "fail" if attempt.status == "fail" else "error"
             attempt.problems.append(clip(self._hide(f"{type(error).__name__}: {error}"), 4000))
         attempt.problems = [well_formed(problem) for problem in attempt.problems]
+        attempt.cost = total_usage(self.record.steps).cost
         attempt.record = None if attempt.status == "pass" else self.record
         return self
 

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
 from ..base.text import printable, well_formed
+from ..prices import dollars
 from .results import Comparison, Report
 from .statistics import percent
 
@@ -99,8 +100,9 @@ def _totals(report: Report) -> Iterator[str]:
         yield f"Pass rate {percent(summary.pass_rate)}{of} (95% interval {_span(summary.interval)})"
     if summary.promised_transfers or summary.bounces:
         yield f"Transfers promised and not made: {summary.promised_transfers}; bounces: {summary.bounces}"
+    cost = "" if summary.cost is None else f" ({dollars(summary.cost)})"
     yield (
-        f"{summary.tokens:,} tokens; {summary.median_seconds:.2f} s median, "
+        f"{summary.tokens:,} tokens{cost}; {summary.median_seconds:.2f} s median, "
         f"{summary.p95_seconds:.2f} s at the 95th percentile; {report.seconds:.1f} s in all"
     )
     verdict = "Passed" if report.passed else "Not passed"

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 from pydantic import BaseModel, Field, computed_field
 
+from ..prices import total_cost
 from ..schemas.steps import ManySteps
 from .statistics import Tally, wilson
 
@@ -28,6 +29,8 @@ class Attempt(BaseModel):
     """The first tool that was called."""
     text: str = ""
     tokens: int = 0
+    cost: float | None = None
+    """In dollars, without the judge. None if a price is not known."""
     seconds: float = 0
     promised_transfers: int = 0
     bounces: int = 0
@@ -103,6 +106,7 @@ class Summary(BaseModel):
     promised_transfers: int
     bounces: int
     tokens: int
+    cost: float | None = None
     median_seconds: float
     p95_seconds: float
 
@@ -150,6 +154,7 @@ class Report(BaseModel):
             promised_transfers=sum(attempt.promised_transfers for attempt in attempts),
             bounces=sum(attempt.bounces for attempt in attempts),
             tokens=sum(attempt.tokens for attempt in attempts),
+            cost=total_cost([attempt.cost for attempt in attempts if attempt.tokens or attempt.cost]),
             median_seconds=times[ceil(len(times) * 0.5) - 1],
             p95_seconds=times[ceil(len(times) * 0.95) - 1],
         )

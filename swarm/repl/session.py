@@ -25,6 +25,7 @@ from .screen import Screen
 _STOPS = {
     "max_turns": "Stopped at the limit of model calls (max_turns).",
     "token_budget": "Stopped at the token budget.",
+    "cost_budget": "Stopped at the cost budget.",
     "length": "The answer was cut off at the model's length limit.",
     "content_filter": "The provider's content filter stopped the answer.",
     "refusal": "The model refused.",

@@ -7,6 +7,7 @@ from functools import cache
 from typing import TYPE_CHECKING, Any
 
 from ..base.text import printable
+from ..prices import dollars
 from .timeline import Message, Timeline, duration
 
 if TYPE_CHECKING:
@@ -44,6 +45,7 @@ def _environment() -> Environment:
         "duration": duration,
         "timeline": Timeline.of_record,
         "percent": percent,
+        "dollars": dollars,
         "thousands": "{:,}".format,
         "shown": lambda value: (
             value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)

@@ -17,6 +17,7 @@ from ..base.showing import for_record
 from ..base.text import Json, content_text, handoff_text
 from ..core import WITH_A_STEP, decision_kind, snapshot
 from ..errors import UsageError
+from ..prices import dollars
 from ..schemas.steps import ManySteps, Step, taken_handoffs, total_usage
 from ..tools.output import FINAL_ANSWER
 
@@ -74,7 +75,8 @@ class Row:
         usage = self.step.usage
         if usage is None or usage.prompt_tokens is None or usage.completion_tokens is None:
             return ""
-        return f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out"
+        cost = "" if (cost_in_dollars := self.step.cost) is None else f" · {dollars(cost_in_dollars)}"
+        return f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out{cost}"
 
 
 @dataclass(slots=True)
@@ -185,12 +187,14 @@ class Timeline:
     @property
     def totals(self) -> dict[str, str]:
         steps = [row.step for row in self.rows]
-        asked, tokens = sum(step.kind == "model" for step in steps), total_usage(steps).total_tokens
+        asked, usage = sum(step.kind == "model" for step in steps), total_usage(steps)
+        tokens, cost = usage.total_tokens, usage.cost
         return {
             "model calls": f"{asked:,}",
             "tool calls": f"{len(steps) - asked:,}",
             "handoffs": f"{sum(bool(row.handoff) for row in self.rows):,}",
             "tokens": "unknown" if tokens is None else f"{tokens:,}",
+            **({} if cost is None else {"cost": dollars(cost)}),
             "time": duration(self.seconds),
         }
 

@@ -2,9 +2,11 @@
 
 import os
 import time
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
+
+from ..prices import cost_of, total_cost
 
 
 def new_id() -> str:
@@ -62,6 +64,20 @@ class ChatCompletionRequest(Schema):
 Tokens = Annotated[int, Field(ge=0)] | None
 
 
+class Bill(NamedTuple):
+    """All that it takes to price one model call, which is done only when someone asks."""
+
+    provider: str | None
+    model: str | None
+    counts: dict[str, Any] | None
+    at: float | None
+    known: float | None
+
+    @property
+    def cost(self) -> float | None:
+        return cost_of(self.provider, self.model, self.counts, self.at) if self.known is None else self.known
+
+
 class UsageInfo(Schema):
     """Token counts. `None` means that the server did not report the count."""
 
@@ -70,6 +86,16 @@ class UsageInfo(Schema):
     total_tokens: Tokens = None
     cached_tokens: Tokens = None
     reasoning_tokens: Tokens = None
+    cache_write_tokens: Tokens = None
+    _bills: tuple[Bill, ...] = PrivateAttr(default=())
+
+    @property
+    def cost(self) -> float | None:
+        """In dollars. None if a call's price or counts are not known."""
+        return total_cost([bill.cost for bill in self._bills])
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, UsageInfo) and vars(self) == vars(other)
 
 
 class ChatMessageResponse(Schema):

@@ -6,12 +6,12 @@ from typing import Annotated, Any, Literal, Self, TypeGuard
 
 from pydantic import ConfigDict, Field, SkipValidation
 
-from .base_schemas import AgentChatCompletionResponse, ChatMessageResponse, Schema, UsageInfo, new_id
+from .base_schemas import AgentChatCompletionResponse, Bill, ChatMessageResponse, Schema, UsageInfo, new_id
 
 Counts = dict[str, int]
 """The fields of a `UsageInfo`."""
 _COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
-_DETAILS = ("cached_tokens", "reasoning_tokens")
+_DETAILS = ("cached_tokens", "reasoning_tokens", "cache_write_tokens")
 
 
 class Step(Schema):
@@ -37,6 +37,8 @@ class Step(Schema):
     tools: SkipValidation[list[str] | None] = None
     response: AgentChatCompletionResponse | None = None
     usage: UsageInfo | None = None
+    known_cost: float | None = None
+    """By the app's own prices, or as the provider reported it. List prices are not stored."""
     set_aside: list[str] | None = None
     """What of the history was not sent as it is, since a provider had refused it."""
     aside: str | None = None
@@ -58,6 +60,21 @@ class Step(Schema):
     decided_by: str | None = None
     decided_at: float | None = None
     """Unix time."""
+
+    def model_post_init(self, context: Any) -> None:
+        if self.usage:
+            self.usage._bills = (self.bill,)
+
+    @property
+    def bill(self) -> Bill:
+        return Bill(
+            self.provider, self.model, vars(self.usage) if self.usage else None, self.started, self.known_cost
+        )
+
+    @property
+    def cost(self) -> float | None:
+        """Of a model call, in dollars."""
+        return self.bill.cost
 
     @property
     def message(self) -> ChatMessageResponse | None:
@@ -135,12 +152,30 @@ def reported_usage(usage: dict[str, Any] | None) -> Counts | None:
         counts["total_tokens"] = counts["prompt_tokens"] + counts["completion_tokens"]
     if not usage.keys() <= counts.keys():
         prompt_details = usage.get("prompt_tokens_details") or {}
+        read = usage.get("prompt_cache_hit_tokens", usage.get("cache_read_input_tokens"))
         details = {
-            "cached_tokens": prompt_details.get("cached_tokens", usage.get("prompt_cache_hit_tokens")),
+            "cached_tokens": prompt_details.get("cached_tokens", read),
+            "cache_write_tokens": prompt_details.get(
+                "cache_write_tokens", usage.get("cache_creation_input_tokens")
+            ),
             "reasoning_tokens": (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
         }
         counts |= {name: count for name, count in details.items() if _is_count(count)}
+    if "prompt_tokens" in counts and "completion_tokens" in counts:
+        _count_the_rest(counts)
     return counts
+
+
+def _count_the_rest(counts: Counts) -> None:
+    """Some servers have thinking, or cached input, in the total alone. Both are billed."""
+    rest = counts["total_tokens"] - counts["prompt_tokens"] - counts["completion_tokens"]
+    if rest <= 0:
+        return
+    if rest == counts.get("cached_tokens", 0) + counts.get("cache_write_tokens", 0):
+        counts["prompt_tokens"] += rest
+    else:
+        counts["completion_tokens"] += rest
+        counts["reasoning_tokens"] = max(rest, counts.get("reasoning_tokens", 0))
 
 
 def _is_count(value: Any) -> TypeGuard[int]:
@@ -148,9 +183,10 @@ def _is_count(value: Any) -> TypeGuard[int]:
 
 
 def total_usage(steps: Iterable[Step]) -> UsageInfo:
-    return add_usage(
-        [vars(step.usage) if step.usage else None for step in steps if step.response or step.usage]
-    )
+    paid = [step for step in steps if step.response or step.usage]
+    total = add_usage([vars(step.usage) if step.usage else None for step in paid])
+    total._bills = tuple(step.bill for step in paid)
+    return total
 
 
 def add_usage(usages: Sequence[Counts | None]) -> UsageInfo:

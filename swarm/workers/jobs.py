@@ -75,10 +75,16 @@ class Queue:
         run_id: str | None = None,
         max_turns: int | None = None,
         token_budget: int | None = None,
+        cost_budget: float | None = None,
         model_override: str | None = None,
     ) -> Job:
         """`Swarm.run`, on a worker. Submitting a conversation's `run_id` again gives the first job."""
-        options = {"max_turns": max_turns, "token_budget": token_budget, "model_override": model_override}
+        options = {
+            "max_turns": max_turns,
+            "token_budget": token_budget,
+            "cost_budget": cost_budget,
+            "model_override": model_override,
+        }
         run: Json = {name: value for name, value in options.items() if value not in (None, inf)}
         run["messages"] = read_messages(messages)
         return self._enqueue(conversation_id, run_id, context_variables, {"run": run})

@@ -1,0 +1,116 @@
+"""What a model call costs, in dollars. The list prices are loaded only when one is asked for."""
+
+import re
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from math import isfinite
+from typing import Any
+
+from .errors import UsageError
+
+Counts = Mapping[str, Any] | None
+"""The fields of a `UsageInfo`."""
+
+
+@dataclass(frozen=True)
+class _Price:
+    input: float
+    output: float
+    cached: float
+    cache_write: float
+
+
+_MAKERS = {"openai": r"gpt-\d|o\d", "anthropic": "claude-", "google": "gemini-"}
+_FREE = _Price(0, 0, 0, 0)
+_own: dict[tuple[str | None, str | None], _Price] = {("local", None): _FREE}
+
+
+def set_price(
+    model: str,
+    *,
+    input: float,
+    output: float,
+    cached: float | None = None,
+    cache_write: float | None = None,
+    provider: str | None = None,
+) -> None:
+    """Your own dollars for a million tokens, for this process. Cached tokens cost as other input unless given."""
+    rates = [
+        input,
+        output,
+        input if cached is None else cached,
+        input if cache_write is None else cache_write,
+    ]
+    if not (model and isinstance(model, str)):
+        raise UsageError("set_price takes a model's name.")
+    if not all(isinstance(rate, int | float) and isfinite(rate) and rate >= 0 for rate in rates):
+        raise UsageError(
+            f"The prices of {model!r} must be numbers, 0 or more, of dollars for a million tokens."
+        )
+    _own[provider, model] = _Price(*rates)
+
+
+def own_cost(provider: str | None, model: str | None, usage: Counts) -> float | None:
+    price = _own.get((provider, model)) or _own.get((None, model)) or _own.get((provider, None))
+    if price is _FREE:
+        return 0
+    if price is None or not (counts := _counts(usage)):
+        return None
+    prompt, output, cached, written = counts
+    fresh = prompt - cached - written
+    return (
+        fresh * price.input + cached * price.cached + written * price.cache_write + output * price.output
+    ) / 1e6
+
+
+def listed_cost(
+    provider: str | None, model: str | None, usage: Counts, at: float | None = None
+) -> float | None:
+    """At the prices of that Unix time."""
+    if not (provider and model and (counts := _counts(usage))):
+        return None
+    from genai_prices import Usage, calc_price
+
+    prompt, output, cached, written = counts
+    used = Usage(
+        input_tokens=prompt, output_tokens=output, cache_read_tokens=cached, cache_write_tokens=written
+    )
+    when = datetime.fromtimestamp(at, UTC) if at else None
+    for seller in (provider, _maker(model)):
+        if seller:
+            with suppress(LookupError):
+                return float(
+                    calc_price(used, model, provider_id=seller, genai_request_timestamp=when).total_price
+                )
+    return None
+
+
+def _maker(model: str) -> str | None:
+    """Behind a gateway or a client of the app's, a model that only its maker can run has the maker's price."""
+    return next((maker for maker, names in _MAKERS.items() if re.match(names, model)), None)
+
+
+def cost_of(provider: str | None, model: str | None, usage: Counts, at: float | None = None) -> float | None:
+    own = own_cost(provider, model, usage)
+    return listed_cost(provider, model, usage, at) if own is None else own
+
+
+def total_cost(costs: list[float | None]) -> float | None:
+    """Unknown if any is."""
+    return sum(filter(None, costs), 0.0) if costs and None not in costs else None
+
+
+def dollars(cost: float) -> str:
+    return f"${cost:,.2f}" if cost >= 1 or cost == 0 else f"${cost:.6f}" if cost < 0.001 else f"${cost:.4f}"
+
+
+def _counts(usage: Counts) -> tuple[int, int, int, int] | None:
+    """All input, all output, and what of the input was read from a cache and written to one."""
+    if not usage or (prompt := usage.get("prompt_tokens")) is None or usage.get("completion_tokens") is None:
+        return None
+    cached, written = usage.get("cached_tokens") or 0, usage.get("cache_write_tokens") or 0
+    if cached + written > prompt:  # Then the server has counted them apart.
+        prompt += cached + written
+    return prompt, usage["completion_tokens"], cached, written
