@@ -1,4 +1,4 @@
-"""One MCP server through all its sessions: its tools, their calls and their results.
+"""One MCP server through all its sessions: its tools and their calls.
 
 Sessions live on one event loop in a background thread. So both clients, and any number of threads and loops,
 can share a server, and no loop of the caller's has to outlast it.
@@ -12,22 +12,26 @@ from dataclasses import replace
 from functools import partial
 from typing import Any
 
+import mcp
 from mcp import types
 from mcp.shared.exceptions import ConnectionClosedError
 
 from ..base.loops import new_loop
 from ..base.processes import PerProcess
-from ..base.text import Json, legal_name
+from ..base.text import Json, clip, legal_name, printable
 from ..errors import MCPError, ToolError, UsageError
 from ..schemas.mcp import MCPConnection
 from ..tools.annotations import tidy
-from ..tools.results import as_text
 from ..tools.tool import Tool, schema_check, tool_schema
-from ..types import Image
-from .session import McpSession
+from .listing import Listed
+from .results import value_of
+from .session import McpSession, logger
 
-_IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}  # Providers refuse the rest.
 _UNKNOWN = "The call may or may not have taken effect, and was not sent again."
+_UNREAD = (
+    types.PARSE_ERROR,
+    types.CONNECTION_CLOSED,
+)  # The SDK's codes for an answer that it could not read.
 
 
 class _Background:
@@ -52,7 +56,7 @@ def _close_at_exit() -> None:
 class McpServer:
     def __init__(self, connection: MCPConnection) -> None:
         self.connection = connection
-        self._listed: dict[str, types.Tool] = {}
+        self._listed: dict[str, Listed] = {}
         self._offers: dict[str, tuple[object, dict[str, Tool]]] = {}
         self._background = _background.get()
         self._session: McpSession | None = None
@@ -62,8 +66,12 @@ class McpServer:
     @property
     def ready(self) -> bool:
         """Whether the list of tools is current and a call can be sent at once."""
+        session = self._usable()
+        return session is not None and not session.catalogue.due
+
+    def _usable(self) -> McpSession | None:
         session = self._session
-        return session is not None and session.alive and not session.stale
+        return session if session and session.alive and not session.catalogue.stale else None
 
     def tools(self, connection: MCPConnection) -> list[Tool]:
         """The tools as `connection` offers them. Agents may share a server, each on its own terms."""
@@ -109,7 +117,7 @@ class McpServer:
             if session:
                 session.retire()
             session = await self._open()
-        self._listed, self._session = session.tools, session
+        self._listed, self._session = session.catalogue.tools, session
         return session
 
     async def _open(self) -> McpSession:
@@ -121,27 +129,42 @@ class McpServer:
         await session.opened
         return session
 
-    def _compile(self, listed: dict[str, types.Tool], connection: MCPConnection) -> dict[str, Tool]:
+    def _compile(self, listed: dict[str, Listed], connection: MCPConnection) -> dict[str, Tool]:
         allowed, approval = connection.allowed_tools, connection.approval
         guarded = approval if isinstance(approval, list) else list(listed) if approval else []
         # A misspelt name must not leave the real tool unguarded.
         gated = connection.enabled if isinstance(connection.enabled, dict) else ()
         if unknown := {*(allowed or ()), *guarded, *gated} - listed.keys():
             raise UsageError(f"It has no tools named {sorted(unknown)}, only {list(listed)}.")
-        offered = [tool for name, tool in listed.items() if allowed is None or name in allowed]
-        return {tool.name: self._tool(tool, connection, tool.name in guarded) for tool in offered}
+        tools = {}
+        for name, tool in listed.items():
+            if allowed is not None and name not in allowed:
+                continue
+            if tool.for_model:
+                try:
+                    tools[name] = self._tool(tool, connection, name in guarded)
+                except (UsageError, RecursionError) as error:
+                    self._leave_out(name, str(error))
+            elif allowed:  # Otherwise nobody expects it.
+                self._leave_out(name, "It is for an app's interface, not for a model")
+        return tools
 
-    def _tool(self, tool: types.Tool, connection: MCPConnection, approval: bool) -> Tool:
-        name = legal_name(connection.prefix + tool.name)
+    def _leave_out(self, name: str, reason: str) -> None:
+        problem = printable(clip(self.connection.redact(f"{name!r} is left out. {reason}"), 500))
+        logger.warning("MCP server %r: tool %s.", self.connection.server_name, problem)
+
+    def _tool(self, tool: Listed, connection: MCPConnection, approval: bool) -> Tool:
+        if tool.flaw:
+            raise UsageError(tool.flaw)
+        name, check = legal_name(connection.prefix + tool.name), schema_check(tool.name, tool.parameters)
         try:
-            check = schema_check(tool.name, tool.input_schema)
-        except UsageError as error:
-            raise UsageError(f"{error}. You can leave it out with allowed_tools=[...].") from None
-        parameters = {"type": "object", "properties": {}} | tidy(tool.input_schema)
+            parameters = {"type": "object", "properties": {}} | tidy(tool.parameters)
+        except (AttributeError, TypeError) as error:  # A validator skips keywords that its draft lacks.
+            raise UsageError(f"Its inputSchema has a keyword of the wrong shape: {error}") from None
         parameters.pop("$schema", None)
-        schema = tool_schema(name, tool.description or tool.title or "", parameters)
+        schema = tool_schema(name, tool.description, parameters)
         # A read-only call may run again after a crash. An approved one must not, whatever the server says.
-        read_only = bool(tool.annotations and tool.annotations.read_only_hint) and not approval
+        read_only = tool.read_only and not approval
         function = partial(self._send, tool.name, connection.timeout)
         return Tool(name, schema, check, function, approval=approval, read_only=read_only, inline=True)
 
@@ -150,7 +173,7 @@ class McpServer:
 
     async def _call(self, name: str, arguments: Json, timeout: float) -> Any:
         try:
-            session = await self._prepare()
+            session = self._usable() or await self._prepare()
         except MCPError as error:
             raise ToolError(f"The call was not sent. {str(error).splitlines()[0]}") from None
         try:
@@ -158,50 +181,11 @@ class McpServer:
         except TimeoutError:
             problem = f"gave no answer within {timeout:g} s. {_UNKNOWN}"
         except ConnectionClosedError:
-            problem = f"went away. {_UNKNOWN}"
+            problem = f"{session.fault or 'went away'}. {_UNKNOWN}"
         except Exception as error:
             problem = f"failed: {session.explain(error)}"
+            if not isinstance(error, mcp.MCPError) or error.code in _UNREAD:
+                problem = f"{problem.rstrip('.')}. {_UNKNOWN}"
         else:
-            return self._value(result)
+            return value_of(result, self.connection)
         raise ToolError(f"MCP server {self.connection.server_name!r} {problem}")
-
-    def _value(self, result: types.CallToolResult) -> str | list[str | Image]:
-        parts = [_part(block) for block in result.content]
-        has_text = any(isinstance(block, types.TextContent) and block.text for block in result.content)
-        if result.structured_content is not None and not has_text:  # The protocol has text repeat it.
-            parts.append(_without_media(as_text(result.structured_content), result.content))
-        text = "\n".join(part for part in parts if isinstance(part, str))
-        if result.is_error:
-            raise ToolError(self.connection.redact(text) or "The tool failed, and did not say why.")
-        return parts if any(isinstance(part, Image) for part in parts) else text or "Done, with no output."
-
-
-def _without_media(structured: str, blocks: list[types.ContentBlock]) -> str:
-    """Structured content may repeat an image or a file in base64, which as text would flood the model."""
-    for block in blocks:
-        holder = getattr(block, "resource", block)
-        if data := getattr(holder, "data", None) or getattr(holder, "blob", None):
-            structured = structured.replace(f'"{data}"', '"..."')
-    return structured
-
-
-def _part(block: types.ContentBlock) -> str | Image:
-    """What the model can be given of a block. The rest is described, so that it does not look empty."""
-    match block:
-        case (
-            types.TextContent(text=text)
-            | types.EmbeddedResource(resource=types.TextResourceContents(text=text))
-        ):
-            return text
-        case (
-            types.ImageContent(data=data, mime_type=kind)
-            | types.EmbeddedResource(resource=types.BlobResourceContents(blob=data, mime_type=str(kind)))
-        ) if kind in _IMAGE_TYPES:
-            return Image(f"data:{kind};base64,{data}")
-        case types.ResourceLink():
-            return f"[A link to {block.name}: {block.uri}] {block.description or ''}".rstrip()
-        case types.EmbeddedResource():
-            return (
-                f"[{block.resource.uri}: {block.resource.mime_type or 'binary'} data, which cannot be shown]"
-            )
-    return f"[{block.mime_type} data, which cannot be shown]"

@@ -6,12 +6,13 @@ import os
 import threading
 from collections import deque
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AsyncExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from typing import Any
 
 import anyio
 import httpx2
 import mcp
+from anyio.abc import TaskGroup
 from mcp import types
 from mcp.client.stdio import stdio_client
 from mcp.client.streamable_http import streamable_http_client
@@ -21,19 +22,26 @@ from ..base.loops import threads_are_greenlets
 from ..base.text import clip, printable
 from ..errors import MCPError
 from ..schemas.mcp import MCPConnection
+from . import limits
+from .catalogue import PATIENCE, Catalogue
+from .listing import Sieve
 
 logger = logging.getLogger("swarm.mcp")
+
+_STDERR_LINE = 65_536
 
 
 class McpSession:
     """Opens in `task`, and closes there too: anyio's scopes must be left by the task that entered them."""
 
     _client: mcp.Client
+    _tasks: TaskGroup
 
     def __init__(self, connection: MCPConnection) -> None:
         self.connection = connection
-        self.tools: dict[str, types.Tool] = {}
-        self.stale = False  # `tools` must be listed again before it is trusted
+        self.catalogue = Catalogue()
+        self.fault: str | None = None  # what the server did that made us hang up
+        self._had_stream = False
         self._hung_up: Callable[[], bool] = lambda: False
         self._clues: deque[str] = deque(maxlen=10)  # the end of its stderr, or its HTTP status
         self._calls = 0
@@ -63,10 +71,13 @@ class McpSession:
             with anyio.fail_after(timeout):
                 return await self._client.call_tool(name, arguments)
         except TimeoutError:
-            self.stale = True  # listing the tools again tells a slow tool from a hung server
+            self.catalogue.stale = True  # listing the tools again tells a slow tool from a hung server
             raise
         except ConnectionClosedError:
             self._retired = True
+            raise
+        except mcp.MCPError:
+            self.catalogue.doubt()  # the tool may have gone, or take other arguments now
             raise
         finally:
             self._calls -= 1
@@ -74,12 +85,21 @@ class McpSession:
                 self.retire()
 
     async def relist(self) -> None:
+        name, needed, limit = (
+            self.connection.server_name,
+            self.catalogue.stale,
+            self.connection.connect_timeout,
+        )
         try:
-            with anyio.fail_after(self.connection.connect_timeout):
-                await self._list_tools()
+            with anyio.fail_after(limit if needed else min(limit, PATIENCE)):
+                await self.catalogue.fetch(self._client, self._tasks)
         except Exception as error:
-            logger.warning("MCP server %r is given up: %s", self.connection.server_name, self.explain(error))
-            self.retire()
+            if needed or not self.alive:
+                logger.warning("MCP server %r is given up: %s", name, self.explain(error))
+                self.retire()
+            else:  # It may only be busy, and a new child would have lost this one's state.
+                logger.warning("MCP server %r keeps its last list of tools: %s", name, self.explain(error))
+                self.catalogue.put_off()
 
     def explain(self, error: BaseException) -> str:
         while isinstance(error, BaseExceptionGroup):
@@ -99,44 +119,31 @@ class McpSession:
         self._retired = True
         # Only now that the child has gone. The cause is not chained, as its text has not been redacted.
         if not self.opened.done():
+            reason = f"it {self.fault}" if self.fault else reason
             summary = f"Could not connect to MCP server {self.connection.server_name!r}: {reason}"
             self.opened.set_exception(MCPError("\n  ".join([summary, *self._clues.copy()])))
 
     async def _serve(self) -> None:
         transport = self._http(self.connection.url) if self.connection.url else self._stdio()
         # A result that misses its own output schema is still what the call did, so the model should see it.
-        client = mcp.Client(transport, cache=None, message_handler=self._notice, validate_tool_results=False)
-        async with client as self._client, AsyncExitStack() as stack:
-            changes = client.server_capabilities.tools
-            if changes and changes.list_changed:
-                # Newer servers announce changes only on request; older ones refuse this and announce anyway.
-                with suppress(RuntimeError, mcp.MCPError):
-                    await stack.enter_async_context(client.listen(tools_list_changed=True))
-            await self._list_tools()
+        client = mcp.Client(
+            transport, cache=None, message_handler=self.catalogue.notice, validate_tool_results=False
+        )
+        async with client as self._client, anyio.create_task_group() as self._tasks:
+            await self.catalogue.fetch(client, self._tasks)
             self._scope.deadline = float("inf")
             self.opened.set_result(None)
             await anyio.sleep_forever()
 
-    async def _notice(self, message: object) -> None:
-        if isinstance(message, types.ToolListChangedNotification):
-            self.stale = True
-
-    async def _list_tools(self) -> None:
-        self.stale = False
-        tools: dict[str, types.Tool] = {}
-        seen: set[str | None] = set()
-        cursor = None
-        while cursor not in seen:  # ends on None, with which it began, or on a server that goes in circles
-            seen.add(cursor)
-            page = await self._client.list_tools(cursor=cursor)
-            tools.update((tool.name, tool) for tool in page.tools)
-            cursor = page.next_cursor
-        self.tools = tools
+    def _hang_up(self, fault: str) -> None:
+        self.fault = fault
+        self.retire()
 
     @asynccontextmanager
     async def _stdio(self) -> AsyncIterator[Any]:
         server = mcp.StdioServerParameters(
-            **self.connection.model_dump(include={"command", "args", "env", "cwd"})
+            **self.connection.model_dump(include={"command", "args", "env", "cwd"}),
+            encoding=limits.limited_encoding(self._hang_up),
         )
         ours, theirs = os.pipe()
         reader = threading.Thread(target=self._read_stderr, args=[ours], name="swarm-mcp-stderr", daemon=True)
@@ -147,30 +154,40 @@ class McpSession:
                     # The SDK shows a death only by failing the next call, which then seems to be sent.
                     incoming: Any = streams[0]
                     self._hung_up = lambda: not incoming.statistics().open_send_streams
-                    yield streams
+                    yield Sieve(incoming), streams[1]
         finally:
             reader.join(0.1)  # for its last words; a grandchild may hold the pipe for longer
 
     def _read_stderr(self, pipe: int) -> None:
         with _open_pipe(pipe) as lines:
-            for line in lines:
+            while line := lines.readline(_STDERR_LINE):
                 text = printable(clip(self.connection.redact(line.rstrip()), 500))
                 self._clues.append(text)
                 logger.debug("%s: %s", self.connection.server_name, text)
+                while line and not line.endswith("\n"):  # The rest could begin in the middle of a secret.
+                    line = lines.readline(_STDERR_LINE)
 
     @asynccontextmanager
     async def _http(self, url: str) -> AsyncIterator[Any]:
-        # No timeout and no size limit here: calls have their own timeout, and a result may be large.
-        hooks: dict[str, list[Callable[..., Awaitable[None]]]] = {"response": [self._check_status]}
+        # No timeout here: calls have their own.
+        hooks: dict[str, list[Callable[..., Awaitable[None]]]] = {"response": [self._inspect]}
         async with (
             httpx2.AsyncClient(headers=self.connection.headers, timeout=None, event_hooks=hooks) as http,
             streamable_http_client(
-                url, http_client=http, max_sse_event_size=None, keep_open_on_network_error=True
+                url,
+                http_client=http,
+                max_sse_event_size=limits.MAX_MESSAGE_BYTES,
+                keep_open_on_network_error=True,
             ) as streams,
         ):
-            yield streams
+            yield Sieve(streams[0]), streams[1]
 
-    async def _check_status(self, response: httpx2.Response) -> None:
+    async def _inspect(self, response: httpx2.Response) -> None:
+        limits.limit_body(response)
+        if response.request.method == "GET":  # An older server's announcements come on this stream.
+            if self._had_stream:
+                self.catalogue.doubt()
+            self._had_stream = True
         if response.is_error and response.request.method == "POST":
             self._clues.clear()
             self._clues.append(f"HTTP {response.status_code} {response.reason_phrase}")

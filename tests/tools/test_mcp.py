@@ -234,6 +234,29 @@ def test_results_lose_neither_data_nor_errors(shared, result, expected):
     assert ask(shared, Agent(mcp_connections=sdk()), call("reply", result)) == [expected]
 
 
+@pytest.mark.parametrize(
+    ("texts", "structured", "is_added"),
+    [
+        (["Found 2 projects."], {"projects": ["Harbour", "Orchard"]}, True),
+        (["Found 2."], {"count": 2, "page": 2}, True),
+        (['{"a": 1}'], {"a": 1, "b": 2}, True),
+        (["a"], {"result": ["a", "b"]}, True),
+        (["Searched."], {"hits": []}, True),
+        (["Saved."], {}, False),
+        (['{\n  "b": 2,\n  "a": "\\u00fc"\n}'], {"a": "ü", "b": 2}, False),
+        (["Found it.", '{"a": 1, "b": 2}'], {"a": 1, "b": 2}, False),
+        (["007"], {"result": "007"}, False),
+        (['{"a": 1}', "b"], {"result": [{"a": 1}, "b"]}, False),
+    ],
+)
+def test_structured_content_is_sent_unless_the_text_repeats_it(shared, texts, structured, is_added):
+    reply = call(
+        "reply", content=[{"type": "text", "text": text} for text in texts], structuredContent=structured
+    )
+    (result,) = ask(shared, Agent(mcp_connections=sdk()), reply)
+    assert result == "\n".join([*texts, json.dumps(structured)] if is_added else texts)
+
+
 def test_an_image_reaches_the_model(shared):
     image = {"type": "image", "data": "AAAA", "mimeType": "image/png"}
     assert ask(shared, Agent(mcp_connections=sdk()), call("reply", content=[image])) != [""]
@@ -348,12 +371,32 @@ def test_a_crash_at_the_start_shows_the_last_words_as_plain_text(client, unruly)
     assert str(failure.value).endswith(r"fatal: \x1b[31m*** has expired")
 
 
-def test_an_invalid_schema_names_its_tool_which_can_be_left_out(client, unruly):
-    with pytest.raises(MCPError, match=r"'unruly'.*'odd'.*allowed_tools"):
-        client.run(unruly.agent("bad-schema"), user())
+def test_an_invalid_schema_costs_only_its_tool(client, unruly, caplog):
     assert ask(client, unruly.agent("bad-schema", allowed_tools=["save"]), call("save", rows=[])) == ["done"]
-    client.close()
-    assert not unruly.running()
+    assert not caplog.text
+    assert ask(client, unruly.agent("bad-schema"), call("save", rows=[])) == ["done"]
+    assert "odd" not in offered(client) and "'unruly': tool 'odd' is left out" in caplog.text
+
+
+def test_a_line_without_end_ends_the_server_and_not_the_run(client, unruly, monkeypatch):
+    monkeypatch.setattr("swarm.mcp.limits.MAX_MESSAGE_BYTES", 200_000)
+    flooded, pid = ask(client, unruly.agent(), call("flood"), call("pid"))
+    assert "over the 200000 byte limit. The call may or may not have taken effect" in flooded
+    assert eventually(lambda: unruly.running() == [int(pid)]) and len(unruly.started()) == 2
+    with pytest.raises(MCPError, match="'unruly': it sent a message over the 200000 byte limit"):
+        ask(client, unruly.agent("flood"))
+
+
+def test_the_limit_is_on_each_line_and_not_on_their_sum(client, unruly, monkeypatch):
+    monkeypatch.setattr("swarm.mcp.limits.MAX_MESSAGE_BYTES", 1000)
+    assert ask(client, unruly.agent(), [call("save", rows=[n]) for n in range(20)]) == ["done"] * 20
+
+
+def test_only_the_start_of_a_long_line_on_stderr_is_kept(client, unruly, caplog):
+    caplog.set_level(logging.DEBUG, "swarm.mcp")
+    ask(client, unruly.agent(), call("ramble"))
+    assert eventually(lambda: "unruly: next" in caplog.messages)
+    assert [line[:14] for line in caplog.messages] == ["unruly: startx", "unruly: next"]
 
 
 def test_a_missing_extra_is_named(client, unruly, monkeypatch):

@@ -5,13 +5,14 @@
 
 import json
 import os
+import select
 import signal
 import sys
 import time
 
 journal, habit = sys.argv[1], "".join(sys.argv[2:])
 ROWS = {"type": "object", "properties": {"rows": {"type": "array"}}, "required": ["rows"]}
-NAMES = ["die", "freeze", "ignore", "grow", "leak"]
+NAMES = ["die", "freeze", "ignore", "grow", "leak", "flood", "ramble"]
 tools = [{"name": name, "inputSchema": {"type": "object"}} for name in NAMES]
 tools.append({"name": "pid", "inputSchema": {"type": "object"}, "annotations": {"readOnlyHint": True}})
 tools.append({"name": "save", "description": "Save rows.", "inputSchema": ROWS})
@@ -28,7 +29,18 @@ def send(**message):
     print(json.dumps({"jsonrpc": "2.0", **message}), flush=True)
 
 
+def flood():
+    """A line that lasts until the client hangs up."""
+    while not select.select([sys.stdin], [], [], 0.001)[0] or os.read(0, 65536):
+        print("x" * 50_000, end="", flush=True)
+    sys.exit()
+
+
 def call(name):
+    if name == "flood":
+        flood()
+    if name == "ramble":
+        print("start" + "x" * 200_000 + "end\nnext", file=sys.stderr, flush=True)
     if name == "die":
         os._exit(1)
     if name == "freeze":
@@ -48,6 +60,8 @@ def call(name):
 note({"pid": os.getpid()})
 if habit == "crash":
     sys.exit(f"fatal: \x1b[31m{os.environ['API_KEY']} has expired")
+if habit == "flood":
+    flood()
 if habit == "hang":
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     time.sleep(100)
