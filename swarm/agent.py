@@ -19,6 +19,7 @@ from pydantic import (
     model_validator,
 )
 
+from .base.foreign import advice_on_foreign_tool
 from .errors import UsageError
 from .schemas.mcp import MCPConnection, MultipleMCPConnections
 
@@ -240,11 +241,20 @@ def fallbacks(agent: Agent) -> list[tuple[Any, str]]:
 
 
 def not_a_tool(value: object) -> UsageError:
-    hint = (
-        "Put agents in handoffs=, or use agent.as_tool()." if isinstance(value, Agent) else "Pass f, not f()."
-    )
+    if advice := advice_on_foreign_tool(value):
+        return UsageError(f"A {type(value).__name__} cannot be an agent's tool. {advice}")
+    if isinstance(value, Agent):
+        advice = "Put agents in handoffs=, or use agent.as_tool()."
+    elif isinstance(value, MCPConnection | MultipleMCPConnections):
+        advice = "Put it in mcp_connections=."
+    elif isinstance(value, list | tuple | set):
+        advice = "If it holds tools, unpack it: functions=[*tools]."
+    elif type(value).__module__ == "builtins":  # Most likely what a function returned.
+        advice = "Pass f, not f()."
+    else:
+        advice = "Pass a plain function that uses it or, if it is a set of tools, the function of each."
     return UsageError(
-        f"functions holds {value!r:.80}, which is not callable and is not a tool schema. {hint}"
+        f"functions holds {value!r:.80}, which is not callable and is not a tool schema. {advice}"
     )
 
 

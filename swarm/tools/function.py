@@ -8,8 +8,9 @@ from contextlib import suppress
 from types import FunctionType, MethodType
 from typing import Any, NamedTuple, TypeVar, overload
 
-from ..agent import Delegate, as_list
+from ..agent import Delegate, as_list, not_a_tool
 from ..base.effects import is_async
+from ..base.foreign import hides_its_parameters
 from ..base.gates import Gate
 from ..base.text import Json, legal_name
 from ..errors import UsageError
@@ -52,6 +53,8 @@ def function_tool(function: Callable[..., Any]) -> Tool:
 
 
 def _compile(function: Any, label: tuple[Any, ...]) -> _Compiled:
+    if hides_its_parameters(function):
+        raise not_a_tool(function)
     settings = settings_of(function)
     name = settings.pop("name", None) or _name(function)
     name = LAMBDA if name == "<lambda>" else legal_name(name)
@@ -149,7 +152,7 @@ def tool(  # type: ignore[misc]
         enabled: A function of the context. While it does not hold, the tool is not offered and does not run.
         former_names: What stored conversations may still call it.
     """
-    is_applied = callable(first) or isinstance(first, Delegate)
+    is_applied = not isinstance(first, str | None)
     name = name or (None if is_applied else first)
     if not (isinstance(enabled, bool | None) or callable(enabled)):
         raise UsageError(
@@ -166,6 +169,9 @@ def tool(  # type: ignore[misc]
     given = {key: value for key, value in given.items() if value is not None}
 
     def decorate(function: Any) -> Any:
+        is_tool = callable(function) or isinstance(function, Delegate | classmethod)
+        if not is_tool or hides_its_parameters(function):
+            raise not_a_tool(function)
         settings = (
             dict(function.settings if isinstance(function, Delegate) else settings_of(function)) | given
         )

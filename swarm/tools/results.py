@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from ..agent import Agent
 from ..base.text import handoff_text, well_formed
 from ..types import Image, Result
+from .tables import reader_for
 
 
 def as_result(returned: Any) -> Result:
@@ -35,15 +36,23 @@ def text_and_images(value: Any) -> tuple[str, list[str]]:
 
 
 def as_text(value: Any) -> str:
-    structured = isinstance(value, dict | list | tuple | BaseModel) or dataclasses.is_dataclass(value)
-    if not structured and not _is_mapping(value):
-        return well_formed(str(value))
     try:
+        if not _is_structured(value):
+            read = reader_for(value)
+            if not read or not isinstance(data := read(value), list | dict):  # A lone number, say.
+                return well_formed(str(value))
+            value = data
         return well_formed(json.dumps(value, ensure_ascii=False, default=_plain))
-    except (TypeError, ValueError):  # The tool has done its work, so this must not read as its failure.
-        with suppress(TypeError, ValueError):  # Keys that are dates, tuples or the like.
+    except Exception:  # The tool has done its work, so this must not read as its failure.
+        with suppress(Exception):  # Keys that are dates, tuples or the like.
             return well_formed(json.dumps(_plain(value), ensure_ascii=False))
         return well_formed(str(value))
+
+
+def _is_structured(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple | BaseModel):
+        return True
+    return dataclasses.is_dataclass(value) or _is_mapping(value)
 
 
 def _is_mapping(value: Any) -> bool:
@@ -56,4 +65,12 @@ def _plain(value: Any) -> Any:
         return value.name
     if _is_mapping(value) and not isinstance(value, dict):
         return dict(value)
-    return to_jsonable_python(value, fallback=str, bytes_mode="base64")
+    if read := reader_for(value):
+        return read(value)
+    return to_jsonable_python(value, fallback=_unknown, bytes_mode="base64")
+
+
+def _unknown(value: Any) -> Any:
+    """For what pydantic meets inside a model or a dataclass."""
+    read = reader_for(value)
+    return read(value) if read else str(value)
