@@ -17,6 +17,8 @@ from .errors import UsageError, require
 from .middleware import Ask, Event, Middleware, Reply, Request, RunCall, ToolCall, Turn, checked
 from .schemas.base_schemas import UsageInfo
 from .schemas.steps import Step
+from .tools.tool import Tool
+from .tools.toolbox import toolbox
 from .types import Response, Result
 
 if TYPE_CHECKING:
@@ -25,7 +27,18 @@ if TYPE_CHECKING:
 C = TypeVar("C", bound=Swarm | AsyncSwarm)
 T = TypeVar("T")
 
-_PROVIDER_NAMES = {"azure": "azure.ai.openai", "gemini": "gcp.gemini", "mistral": "mistral_ai", "xai": "x_ai"}
+_PROVIDER_NAMES = {"azure": "azure.ai.openai", "gemini": "gcp.gemini", "xai": "x_ai"}
+_SETTINGS = {
+    "temperature": "gen_ai.request.temperature",
+    "top_p": "gen_ai.request.top_p",
+    "seed": "gen_ai.request.seed",
+    "frequency_penalty": "gen_ai.request.frequency_penalty",
+    "presence_penalty": "gen_ai.request.presence_penalty",
+    "max_tokens": "gen_ai.request.max_tokens",
+    "max_completion_tokens": "gen_ai.request.max_tokens",
+    "max_output_tokens": "gen_ai.request.max_tokens",
+    "reasoning_effort": "gen_ai.request.reasoning.level",
+}
 
 
 def instrument(client: C, *, tracer_provider: TracerProvider | None = None, content: bool = False) -> C:
@@ -54,10 +67,12 @@ class _Tracing(Middleware):
             turn.is_aside
         ):  # It may come before the run, or inside of another model call. Its step gives the span.
             return ask(request)
-        return _within(turn.scratch[self].open_step(turn, None, request.model), ask(request))
+        span = turn.scratch[self].open_step(turn, None, request.model, _request_attributes(request))
+        return _within(span, ask(request))
 
     def call(self, turn: Turn, call: ToolCall, run: RunCall) -> Flow[Result]:
-        return _within(turn.scratch[self].open_step(turn, call.id, call.name), run(call))
+        attributes = _call_attributes(call.name, call.tool_call_id, call.tool)
+        return _within(turn.scratch[self].open_step(turn, call.id, call.name, attributes), run(call))
 
     def event(self, turn: Turn, event: Event) -> None:
         if event.kind == "start":
@@ -90,17 +105,21 @@ class _Trace:
         self._steps: dict[tuple[str | None, str | None], Span] = {}
         """By dialogue and call. A dialogue has one model call at a time, which goes by None."""
         self._calls: dict[str | None, Span] = {
-            None: self._open("invoke_workflow", turn.agent.name, turn, None)
+            None: self._open("invoke_workflow", turn.agent.name, {}, turn, None)
         }
         """What a dialogue's spans hang from."""
 
-    def open_step(self, turn: Turn, call_id: str | None, name: str | None, at: float | None = None) -> Span:
+    def open_step(
+        self, turn: Turn, call_id: str | None, name: str | None, attributes: Json, at: float | None = None
+    ) -> Span:
         dialogue = turn.parent_id
         if dialogue not in self._agents:
+            about = {"gen_ai.agent.description": turn.agent.description}
             self._agents[dialogue] = self._open(
-                "invoke_agent", turn.agent.name, turn, self._calls[dialogue], at
+                "invoke_agent", turn.agent.name, about, turn, self._calls[dialogue], at
             )
-        span = self._open("execute_tool" if call_id else "chat", name, turn, self._agents[dialogue], at)
+        operation = "execute_tool" if call_id else "chat"
+        span = self._open(operation, name, attributes, turn, self._agents[dialogue], at)
         self._steps[dialogue, call_id] = span
         if call_id:
             self._calls[call_id] = span
@@ -108,20 +127,24 @@ class _Trace:
 
     def close_step(self, turn: Turn, step: Step) -> None:
         if step.aside:
-            span = self._open("chat", step.model, turn, self._calls.get(step.parent_id), step.started)
-            _set(span, _step_attributes(step) | {"gen_ai.agent.name": step.aside})
+            attributes = _step_attributes(step) | {"gen_ai.agent.name": step.aside}
+            span = self._open(
+                "chat", step.model, attributes, turn, self._calls.get(step.parent_id), step.started
+            )
             _end(span, step.error, (step.started or 0) + step.time)
             return
         key = step.parent_id, step.step_id if step.kind == "tool" else None
         if key not in self._steps:  # It never ran: it was denied, say.
-            self.open_step(turn, key[1], step.tool or step.model, step.started)
+            known = (
+                _call_attributes(step.tool, step.tool_call_id, _meant(turn, step.tool)) if step.tool else {}
+            )
+            self.open_step(turn, key[1], step.tool or step.model, known, step.started)
         span = self._steps.pop(key)
         if step.kind == "tool":
             self.close_agent(step.step_id)
             del self._calls[step.step_id]
         else:
             span.update_name(f"chat {step.model}")
-            _set(self._agents[step.parent_id], {"gen_ai.provider.name": _provider(step)})
         if span.is_recording():
             _set(span, _step_attributes(step) | (_step_content(step) if self._content else {}))
         _end(span, step.error, (step.started or 0) + step.time if step.kind == "tool" else None)
@@ -147,24 +170,37 @@ class _Trace:
         _end(self._calls[None], failure)
 
     def _open(
-        self, operation: str, name: str | None, turn: Turn, parent: Span | None, at: float | None = None
+        self,
+        operation: str,
+        name: str | None,
+        known: Json,
+        turn: Turn,
+        parent: Span | None,
+        at: float | None = None,
     ) -> Span:
         from opentelemetry.trace import SpanKind, set_span_in_context
 
-        attributes = {"gen_ai.operation.name": operation, "gen_ai.agent.name": turn.agent.name}
-        if self._conversation_id:
-            attributes["gen_ai.conversation.id"] = self._conversation_id
+        # Samplers see only what a span begins with, and so does one that a pause or a failure cuts short.
+        attributes = {
+            "gen_ai.operation.name": operation,
+            "gen_ai.agent.name": turn.agent.name,
+            "gen_ai.conversation.id": self._conversation_id,
+        }
         return self._tracer.start_span(
             f"{operation} {name}",
             context=set_span_in_context(parent) if parent else None,
             kind=SpanKind.CLIENT if operation == "chat" else SpanKind.INTERNAL,
-            attributes=attributes,
+            attributes=_present(attributes | known),
             start_time=int(at * 1e9) if at else None,
         )
 
 
 def _set(span: Span, attributes: Json) -> None:
-    span.set_attributes({name: value for name, value in attributes.items() if value is not None})
+    span.set_attributes(_present(attributes))
+
+
+def _present(attributes: Json) -> Json:
+    return {name: value for name, value in attributes.items() if value is not None}
 
 
 def _end(span: Span, error: str | None, at: float | None = None) -> None:
@@ -176,27 +212,63 @@ def _end(span: Span, error: str | None, at: float | None = None) -> None:
     span.end(int(at * 1e9) if at else time.time_ns())
 
 
-def _provider(step: Step) -> str | None:
-    return _PROVIDER_NAMES.get(step.provider or "", step.provider)
+def _provider(name: str | None) -> str | None:
+    return _PROVIDER_NAMES.get(name or "", name)
+
+
+def _request_attributes(request: Request) -> Json:
+    attributes = {
+        "gen_ai.provider.name": _provider(request.endpoint.provider.name),
+        "gen_ai.request.model": request.model,
+        "gen_ai.request.stream": request.stream or None,
+    }
+    settings = request.settings.items()
+    return attributes | {
+        _SETTINGS[name]: value
+        for name, value in settings
+        if name in _SETTINGS and isinstance(value, int | float | str)
+    }
+
+
+def _call_attributes(name: str, tool_call_id: str | None, tool: Tool | None) -> Json:
+    attributes = {
+        "gen_ai.tool.name": name,
+        "gen_ai.tool.type": "function",
+        "gen_ai.tool.call.id": tool_call_id,
+    }
+    if tool and tool.handoff:
+        return attributes | _transfer("pass_control", tool.handoff.name)
+    if tool and tool.delegate:
+        return attributes | _transfer("return_to_caller", tool.delegate.name)
+    return attributes
+
+
+def _transfer(mode: str, target: str) -> Json:
+    return {"gen_ai.transfer.mode": mode, "gen_ai.transfer.target.name": target}
+
+
+def _meant(turn: Turn, name: str) -> Tool | None:
+    """The tool of a call that never ran. The conventions mark a transfer that fails, too."""
+    try:
+        return toolbox(turn.agent).get(name)
+    except UsageError:  # The run reports it, if it matters.
+        return None
 
 
 def _step_attributes(step: Step) -> Json:
     if step.kind == "tool":
-        return {
-            "gen_ai.tool.name": step.tool,
-            "gen_ai.tool.type": "function",
-            "gen_ai.tool.call.id": step.tool_call_id,
-            "swarm.handoff": step.handoff,
-            "swarm.decision": step.decision,
-        }
+        # That a function hands off is known only once it has returned.
+        transfer = _transfer("pass_control", step.handoff) if step.handoff else {}
+        return transfer | {"gen_ai.tool.call.id": step.tool_call_id, "swarm.decision": step.decision}
     usage = step.usage or UsageInfo()  # Tokens stand on these spans only, so that a sum counts each once.
     return {
-        "gen_ai.provider.name": _provider(step),
+        "gen_ai.provider.name": _provider(step.provider),
         "gen_ai.request.model": step.model,
         "gen_ai.response.finish_reasons": [step.finish_reason] if step.finish_reason else None,
         "gen_ai.usage.input_tokens": usage.prompt_tokens,
         "gen_ai.usage.output_tokens": usage.completion_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
+        "gen_ai.usage.cache_write.input_tokens": getattr(usage, "cache_write_tokens", None),
         "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
     }
 
@@ -218,7 +290,7 @@ def _step_content(step: Step) -> Json:
         "gen_ai.system_instructions": _json(_text_parts(step.instructions)) if step.instructions else None,
         "gen_ai.output.messages": message and _output(step.text, message.tool_calls, step.finish_reason),
         "gen_ai.tool.call.arguments": step.arguments,
-        "gen_ai.tool.call.result": step.result,
+        "gen_ai.tool.call.result": None if step.error else step.result,
         "swarm.context_change": _json(step.context_change) if step.context_change else None,
     }
 

@@ -6,7 +6,7 @@ import sys
 import openai
 import pytest
 from opentelemetry import trace
-from opentelemetry.sdk.trace import TracerProvider
+from opentelemetry.sdk.trace import SpanProcessor, TracerProvider
 from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as conventions
@@ -29,6 +29,14 @@ class Spans(InMemorySpanExporter):
 
     def named(self, name):
         return [span for span in self.get_finished_spans() if span.name == name]
+
+    def transfers(self):
+        names = "gen_ai.agent.name", "gen_ai.transfer.mode", "gen_ai.transfer.target.name"
+        return {
+            span.attributes["gen_ai.tool.name"]: tuple(span.attributes[name] for name in names)
+            for span in self.get_finished_spans()
+            if "gen_ai.transfer.mode" in span.attributes
+        }
 
     def tree(self, parent=None, depth=0):
         """Indented names. Checks on the way that each span lies within its parent."""
@@ -88,7 +96,50 @@ def test_spans_nest_under_the_callers_span(mode, server, spans):
     assert (
         sum(span.attributes.get("gen_ai.usage.input_tokens", 0) for span in spans.get_finished_spans()) == 50
     )
-    assert spans.named("execute_tool transfer_to_refunds")[0].attributes["swarm.handoff"] == "Refunds"
+    assert spans.transfers() == {
+        "transfer_to_refunds": ("Triage", "pass_control", "Refunds"),
+        "ask": ("Refunds", "return_to_caller", "Clerk"),
+    }
+
+
+def test_a_transfer_is_marked_when_a_function_makes_it_and_when_it_fails(spans):
+    def escalate():
+        return Agent(name="Boss")
+
+    closed = Agent(name="Closed", enabled=False)
+    agent = Agent(name="A", functions=[escalate, closed.as_tool()], handoffs=[closed])
+    script = call("transfer_to_closed"), call("ask_closed", task="x"), call("escalate"), "Done"
+    spans.watch(Swarm(ScriptedClient(*script)), content=True).run(agent, user())
+    assert spans.transfers() == {
+        "transfer_to_closed": ("A", "pass_control", "Closed"),
+        "ask_closed": ("A", "return_to_caller", "Closed"),
+        "escalate": ("A", "pass_control", "Boss"),
+    }
+    failed = spans.named("execute_tool transfer_to_closed")[0].attributes
+    assert "error.type" in failed and "gen_ai.tool.call.result" not in failed
+
+
+def test_a_span_begins_with_what_a_sampler_needs(mode, server, spans):
+    begun = {}
+
+    class Beginnings(SpanProcessor):
+        def on_start(self, span, parent_context=None):
+            begun[span.name] = dict(span.attributes)
+
+    spans.provider.add_span_processor(Beginnings())
+    server.script(call("transfer_to_b"), "Done")
+    spans.watch(mode.client)
+    settings = {"temperature": 0.5, "max_tokens": 99}
+    mode.run(
+        Agent(name="A", description="First.", model="m", model_settings=settings, handoffs=[Agent(name="B")])
+    )
+    assert begun["invoke_agent A"]["gen_ai.agent.description"] == "First."
+    chat = begun["chat m"]
+    assert [chat[f"gen_ai.request.{name}"] for name in ("model", *settings)] == ["m", 0.5, 99]
+    assert chat["gen_ai.provider.name"] == spans.named("chat m")[0].attributes["gen_ai.provider.name"]
+    assert chat.get("gen_ai.request.stream", False) == bool(server.requests[0].get("stream"))
+    handoff = begun["execute_tool transfer_to_b"]
+    assert (handoff["gen_ai.tool.name"], handoff["gen_ai.transfer.target.name"]) == ("transfer_to_b", "B")
 
 
 def test_a_pause_inside_a_delegate_gives_two_whole_traces(mode, server, spans):
@@ -103,6 +154,7 @@ def test_a_pause_inside_a_delegate_gives_two_whole_traces(mode, server, spans):
         "        chat gpt-6-luna",
     ]
     assert spans.named("invoke_workflow Triage")[0].attributes["swarm.stop_reason"] == "pending"
+    assert spans.transfers()["ask"] == ("Refunds", "return_to_caller", "Clerk")
     spans.clear()
     mode.resume(paused, approve=[paused.pending[0].id])
     assert spans.tree()[1:] == [
@@ -135,7 +187,9 @@ def test_names_are_those_of_the_semantic_conventions(server, spans, tmp_path):
     )
     attributes = [span.attributes for span in spans.get_finished_spans()]
     used = {name for each in attributes for name in each if not name.startswith("swarm.")}
-    assert len(used) == 18 and used <= {value for name, value in vars(conventions).items() if name.isupper()}
+    packaged = {value for name, value in vars(conventions).items() if name.isupper()}
+    # The conventions have moved to a repository of their own, and the package lacks what came since.
+    assert len(used) == 20 and used - packaged <= {"gen_ai.transfer.mode", "gen_ai.transfer.target.name"}
     for each in attributes:
         conventions.GenAiOperationNameValues(each["gen_ai.operation.name"])
     for name in _PROVIDER_NAMES.values():
