@@ -11,6 +11,9 @@ from ..tools.tool import Tool
 from .endings import ending_of
 from .repairs import is_sent_again, may_need_mending, mended_arguments, tool_meant
 
+SIGNATURES = ("extra_content", "thought_signature", "provider_specific_fields")
+"""Where servers and gateways sign a call."""
+
 
 @dataclass(slots=True)
 class _Call:
@@ -66,7 +69,7 @@ class Calls:
             name, arguments = made["function"].values()
             if not any(name == each and is_sent_again(given, arguments) for each, given in known):
                 call = self.append(name, arguments)
-                call.id, call.extras = made["id"], {key: made[key] for key in made.keys() & {"extra_content"}}
+                call.id, call.extras = made["id"], {key: made[key] for key in SIGNATURES if key in made}
 
     def finished(self, finish_reason: str | None) -> list[Json]:
         if not self._calls:
@@ -111,8 +114,9 @@ class Calls:
             self._withholds = is_unknown or may_need_mending(call.arguments, call.shown_size, arguments)
         if arguments:
             call.arguments.append(arguments)
-        if extra := entry.get("extra_content"):
-            call.extras["extra_content"] = extra
+        for key in SIGNATURES:
+            if entry.get(key):
+                call.extras[key] = entry[key]
         return None if self._withholds else _entry(call, call.name[len(call.shown_name) :], arguments)
 
     def _call_for(self, index: Any, call_id: str, name: str, arguments: str) -> _Call:

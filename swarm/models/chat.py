@@ -4,7 +4,8 @@ from typing import Any
 
 from ..base.effects import Flow
 from ..base.text import Json, clip
-from .mending import in_strict_turns, tool_traffic_as_text, wire_messages
+from .fitting import fitted
+from .mending import in_strict_turns, tool_traffic_as_text, wire_messages, with_one_system_message
 from .providers import Provider
 from .request import Request, chosen_tool
 from .transport import post
@@ -27,7 +28,7 @@ class ChatWire(Wire):
     def learn_from(self, error: Exception, request: Request, body: Json) -> bool:
         """The table cannot know everything: an Azure deployment's name, say, hides its model."""
         if getattr(error, "status_code", None) not in (400, 404, 422):
-            return False
+            return super().learn_from(error, request, body)
         endpoint, said = request.endpoint, str(error)
         if "v1/responses" in said and hasattr(endpoint.client, "responses"):
             endpoint.learnt.responses_models.add(request.model)
@@ -36,7 +37,7 @@ class ChatWire(Wire):
         if "stream_options" in said and ours_were_sent:
             endpoint.learnt.refuses_stream_options = True
             return True
-        return False
+        return super().learn_from(error, request, body)
 
 
 def chat_body(request: Request, replay: tuple[str, ...]) -> Json:
@@ -46,10 +47,12 @@ def chat_body(request: Request, replay: tuple[str, ...]) -> Json:
     tool_fields = _tool_fields(request, row)
     if row.history_needs_tools and not tool_fields:
         messages = tool_traffic_as_text(messages)
-    if row.strict_turns:
-        messages = in_strict_turns(messages)
     if request.instructions:
         messages.insert(0, {"role": "system", "content": request.instructions})
+    if row.one_system_message or row.strict_turns or request.endpoint.learnt.one_system_message:
+        messages = with_one_system_message(messages)
+    if row.strict_turns:
+        messages = in_strict_turns(messages)
     body: Json = {"model": request.model, "messages": messages, **tool_fields}
     if request.stream:
         body["stream"] = True
@@ -68,6 +71,8 @@ def _tool_fields(request: Request, row: Provider) -> Json:
     choice = request.tool_choice
     if not tools or (choice == "none" and choice not in row.tool_choices):
         return {}
+    if row.schema_rules:
+        tools = [fitted(tool, row.schema_rules) for tool in tools]
     if limit := row.description_limit:
         tools = [_shortened(tool, limit) for tool in tools]
     if name := chosen_tool(choice):

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
+from .keys import Key, KeySource, checked_key
 from .providers import PROVIDERS, Provider, provider_at
 from .sdk import make_client
 
@@ -29,6 +30,9 @@ class Learnt:
     lacks_responses: bool = False
     """It has only Chat Completions, though its refusals point to the Responses API."""
     refuses_stream_options: bool = False
+    one_system_message: bool = False
+    unreadable: set[int] = field(default_factory=set)
+    """Marks of the messages whose reasoning, signatures or ids it refused. See `disowning.py`."""
 
 
 class _Owner(NamedTuple):
@@ -151,7 +155,7 @@ class Endpoints:
     """A swarm client's own endpoint, and those that its agents name."""
 
     def __init__(
-        self, client: Any, provider: Any, api_key: str | None, base_url: str | None, is_async: bool
+        self, client: Any, provider: Any, api_key: Key | None, base_url: str | None, is_async: bool
     ) -> None:
         if isinstance(client, str):
             client, api_key = None, client
@@ -211,7 +215,7 @@ def _provider_behind(client: Any) -> Provider:
     return provider_at(url) if url.startswith("http") else Provider("client")
 
 
-def _default_row(provider: str | Provider | None, api_key: str | None, base_url: str | None) -> Provider:
+def _default_row(provider: str | Provider | None, api_key: Key | None, base_url: str | None) -> Provider:
     if provider is None and not api_key and not base_url:  # A key or address in code is not for it.
         provider = os.environ.get("SWARM_PROVIDER") or None
     if provider is not None:
@@ -240,14 +244,13 @@ def _make_client(row: Provider, is_async: bool) -> Any:
         from .local import LocalClient
 
         return LocalClient()
-    key = (row.api_key or os.environ.get(row.key_variable or "", "")).strip()
+    given = row.api_key or os.environ.get(row.key_variable or "", "")
+    key = KeySource(given, row.name) if callable(given) else checked_key(given, row.name)
     for_openai = row.key_variable == "OPENAI_API_KEY"
     if row.needs_key and not key:
         variable = row.key_variable or "its key_variable"
         advice = f"Provider {row.name!r} needs a key: set {variable}, or pass api_key=."
         raise UsageError(NO_MODEL if for_openai else advice)
-    if not (key.isascii() and key.isprintable()):  # The HTTP library's own complaint would quote the key.
-        raise UsageError(f"The key for provider {row.name!r} holds characters that no header can carry.")
     if not row.base_url:
         raise UsageError(
             f"Provider {row.name!r} needs an address: set {row.name.upper()}_BASE_URL, or pass base_url=."

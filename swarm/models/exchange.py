@@ -8,6 +8,7 @@ from ..base.effects import Flow
 from ..base.text import Json, clip, json_bytes, parse_json
 from ..errors import UsageError
 from .chat import ChatWire
+from .disowning import refuses_its_own, without_unreadable
 from .endings import NoAnswerError
 from .merging import Reply
 from .reading import Reader
@@ -31,6 +32,8 @@ def ask(request: Request, speaker: str) -> Flow[Reply]:
         warn_once(notice)
     retries, reader = RETRIES, None
     while True:
+        if request.endpoint.learnt.unreadable:
+            request = without_unreadable(request)
         wire = wire_for(request)
         reader = Reader(wire, request, speaker, reader)
         body = wire.request(request)
@@ -44,7 +47,7 @@ def ask(request: Request, speaker: str) -> Flow[Reply]:
             if retries and _is_rejected_call(error):
                 retries -= 1
                 request = _telling(request, REJECTED_CALL.format(clip(str(error), 500)))
-            elif not wire.learn_from(error, request, body):
+            elif not (refuses_its_own(error, request) or wire.learn_from(error, request, body)):
                 _advise(error, request, speaker)
                 raise
             continue

@@ -9,9 +9,12 @@ from typing import Any
 from pydantic_core import from_json
 
 from ..base.text import Json, content_text, legal_name
+from .calls import SIGNATURES
 from .providers import Provider
 
 NO_RESULT = "Error: this call has no result. It may not have run."
+_SIGNED = ("extra_content", "reasoning_details")
+"""A server that signs a message wants that back, whatever its row says."""
 
 
 def wire_messages(history: list[Json], row: Provider, replay: tuple[str, ...]) -> list[Json]:
@@ -39,10 +42,11 @@ def wire_messages(history: list[Json], row: Provider, replay: tuple[str, ...]) -
             sent |= row.foreign_message
         own = message.get("provider") == row.name
         if own:
-            sent |= {field: message[field] for field in replay if message.get(field)}
+            sent |= {field: message[field] for field in (*replay, *_SIGNED) if message.get(field)}
         if calls := message.get("tool_calls"):
             sent["content"] = sent["content"] or row.content_beside_calls
-            sent["tool_calls"] = calls = [_wire_call(call, row, used_ids, own) for call in calls]
+            own_ids = own and "own_ids" in message
+            sent["tool_calls"] = calls = [_wire_call(call, row, used_ids, own, own_ids) for call in calls]
             if row.foreign_call:
                 calls[0] = {**row.foreign_call, **calls[0]}
             wire += sent, *_wire_results(calls, _results(history, position))
@@ -74,10 +78,12 @@ def _results(history: list[Json], position: int) -> Iterator[Json]:
         yield results.pop(taken) if results else {"content": NO_RESULT}
 
 
-def _wire_call(call: Json, row: Provider, used_ids: set[str], own: bool) -> Json:
+def _wire_call(call: Json, row: Provider, used_ids: set[str], own: bool, own_ids: bool) -> Json:
     call_id: Any = call.get("id")
     is_legal = isinstance(call_id, str) and re.fullmatch(row.call_ids, call_id)
-    if not is_legal or call_id in used_ids:
+    # An id of a server's own form means something to it: Kimi's template reads the tool's name there.
+    is_its_own_form = own_ids and not is_legal and isinstance(call_id, str) and call_id
+    if not is_its_own_form and (not is_legal or call_id in used_ids):
         call_id = hashlib.sha256(ascii((call_id, len(used_ids))).encode()).hexdigest()[:9]
     used_ids.add(call_id)
     function = call.get("function") or {}
@@ -94,8 +100,8 @@ def _wire_call(call: Json, row: Provider, used_ids: set[str], own: bool) -> Json
         "type": "function",
         "function": {"name": name, "arguments": arguments if valid else "{}"},
     }
-    if own and call.get("extra_content"):
-        sent["extra_content"] = call["extra_content"]
+    if own:
+        sent |= {key: call[key] for key in SIGNATURES if call.get(key)}
     return sent
 
 
@@ -119,10 +125,26 @@ def _is_part(value: Any) -> bool:
     return isinstance(value, dict) and value.get("type") in ("text", "image_url") and value["type"] in value
 
 
+def with_one_system_message(wire: list[Json]) -> list[Json]:
+    standing = [message for message in wire if message["role"] == "system"]
+    others = [message for message in wire if message["role"] != "system"]
+    if len(standing) < 2:
+        return standing + others
+    parts: list[Any] = []
+    for message in standing:
+        content = message["content"]
+        parts += content if isinstance(content, list) else [{"type": "text", "text": str(content)}]
+    parts = [part for part in parts if isinstance(part, dict) and part.get("text") != ""]
+    # Some servers take only a string here, so parts are kept only if they say more than text does.
+    is_text = all(part.keys() == {"type", "text"} for part in parts)
+    joined = "\n\n".join(part["text"] for part in parts) if is_text else parts
+    return [{"role": "system", "content": joined}, *others]
+
+
 def in_strict_turns(wire: list[Json]) -> list[Json]:
     """For servers that refuse a user after a tool, and refuse or just continue a final assistant message."""
     ordered: list[Json] = []
-    for message in sorted(wire, key=lambda message: message["role"] != "system"):
+    for message in wire:
         if message["role"] == "user" and ordered and ordered[-1]["role"] == "tool":
             ordered.append({"role": "assistant", "content": "I have the results."})
         ordered.append(message)

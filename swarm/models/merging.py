@@ -1,5 +1,6 @@
 """Chunks of every reported shape, merged into one message. An unstreamed reply is one big chunk."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -7,7 +8,7 @@ from typing import Any
 from ..base.text import Json, clip, content_text, well_formed
 from ..errors import ModelError
 from ..tools.tool import Tool
-from .calls import Calls
+from .calls import SIGNATURES, Calls
 from .endings import CUT_SHORT, ending_of
 
 # Fields that are not gathered: those read here, labels that every chunk repeats, and the keys of our own chunks.
@@ -34,8 +35,19 @@ class _Text(list[str]):
 
 
 class Merger:
-    def __init__(self, tools: Sequence[Tool] = (), *, is_one_reply: bool = False, mends: bool = True) -> None:
-        """Where only one reply was asked for, later choices are parts of it."""
+    def __init__(
+        self,
+        tools: Sequence[Tool] = (),
+        *,
+        is_one_reply: bool = False,
+        mends: bool = True,
+        usual_ids: str = ".*",
+    ) -> None:
+        """Where only one reply was asked for, later choices are parts of it.
+
+        A call whose id does not fit `usual_ids` marks the message with `own_ids`.
+        """
+        self._usual_ids = usual_ids
         self.calls = Calls(tools, mends)
         self._is_one_reply = is_one_reply
         self._others: dict[Any, Merger] = {}
@@ -116,10 +128,14 @@ class Merger:
         message: Json = {"role": "assistant", "content": content, "tool_calls": calls or None}
         if self.finish_reason == "refusal":
             self._extras.setdefault("refusal", content or REFUSED)
-        signed = [call for call in calls if "extra_content" in call]
-        for call in signed:
-            call["extra_content"] = _joined(call["extra_content"])
-        if self._extras or signed:
+        is_marked = False
+        for call in calls:
+            if signatures := {key: _joined(call[key]) for key in SIGNATURES if key in call}:
+                call.update(signatures)
+                is_marked = True
+            if not re.fullmatch(self._usual_ids, call["id"]):
+                message["own_ids"] = is_marked = True
+        if self._extras or is_marked:
             message |= _joined(self._extras) | {"provider": provider}  # Only their maker gets them back.
         return Reply(message, self.finish_reason, self._usage)
 

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from urllib.parse import urlsplit
 
 from ..errors import UsageError
+from .keys import Key
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,7 +14,7 @@ class Provider:
     name: str
     base_url: str | None = None
     key_variable: str | None = None
-    api_key: str | None = field(default=None, repr=False)
+    api_key: Key | None = field(default=None, repr=False)
     needs_key: bool = True
     default_model: str | None = None
     openai_models: bool = True
@@ -31,7 +32,7 @@ class Provider:
     """Likewise, on the first call of a message."""
     content_beside_calls: str | None = None
     call_ids: str = r"[A-Za-z0-9_-]{1,40}"
-    """A pattern. Other ids are mapped to nine letters and digits."""
+    """A pattern. Other ids are mapped to nine letters and digits, unless it made them itself."""
     stream_usage: bool = True
     """It takes `stream_options`."""
     tool_choices: tuple[str, ...] = ("none", "required", "named")
@@ -39,11 +40,15 @@ class Provider:
     message_names: bool = True
     """It takes a message's `name`."""
     strict_turns: bool = False
-    """System messages come first, no user follows a tool result, and the assistant is not last."""
+    """There is one system message, no user follows a tool result, and the assistant is not last."""
     history_needs_tools: bool = False
     """It refuses tool traffic in a request that offers no tools, so that is rewritten as text."""
     description_limit: int | None = None
     renamed_settings: Mapping[str, str] = field(default_factory=dict)
+    one_system_message: bool = False
+    """It refuses or ignores all but one, so they are joined at the front."""
+    schema_rules: tuple[Literal["plain_root", "string_enums"], ...] = ()
+    """What it demands of a tool's parameters. See `fitting.py`."""
 
     @classmethod
     def named(cls, name: str, **changes: Any) -> "Provider":
@@ -91,6 +96,7 @@ for _row in (
         "OPENAI_API_KEY",
         hosts=(".api.openai.com",),
         responses_models=r"gpt-(5\.([4-9]|\d\d)|[6-9])|.*codex|.*-pro\b",
+        schema_rules=("plain_root",),
         renamed_settings=_NEW_LIMIT,
     ),
     Provider(
@@ -99,6 +105,7 @@ for _row in (
         "AZURE_OPENAI_API_KEY",
         hosts=(".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"),
         description_limit=1024,
+        schema_rules=("plain_root",),
     ),
     Provider(
         "anthropic",
@@ -107,6 +114,7 @@ for _row in (
         openai_models=False,
         strict_turns=True,
         history_needs_tools=True,
+        schema_rules=("plain_root",),
     ),
     Provider(
         "gemini",
@@ -115,6 +123,8 @@ for _row in (
         openai_models=False,
         foreign_call={"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}},
         call_ids=r"[A-Za-z0-9_-]{1,64}",
+        one_system_message=True,
+        schema_rules=("plain_root", "string_enums"),
     ),
     Provider(
         "groq", "https://api.groq.com/openai/v1", "GROQ_API_KEY", openai_models=False, message_names=False
@@ -146,6 +156,7 @@ for _row in (
         "OPENROUTER_API_KEY",
         openai_models=False,
         replay=("reasoning_details",),
+        schema_rules=("plain_root", "string_enums"),
         strict_turns=True,
         history_needs_tools=True,
     ),
@@ -157,6 +168,7 @@ for _row in (
         needs_key=False,
         replay=("reasoning",),
         tool_choices=(),
+        one_system_message=True,
         renamed_settings=_OLD_LIMIT,
     ),
     Provider(
@@ -171,7 +183,7 @@ for _row in (
     ),
     Provider(
         "llamacpp",
-        "http://localhost:8080/v1",
+        "http://localhost:9931/v1",
         "LLAMA_API_KEY",
         needs_key=False,
         default_model="default",  # It serves the model that it was started with, under any name.
@@ -186,6 +198,7 @@ for _row in (
         openai_models=False,
         needs_key=False,
         tool_choices=("none", "required"),
+        one_system_message=True,
         renamed_settings=_OLD_LIMIT,
     ),
     Provider("local", needs_key=False, default_model="HuggingFaceTB/SmolLM2-1.7B-Instruct"),

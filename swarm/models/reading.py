@@ -46,7 +46,12 @@ class Reader:
     def read(self, answer: Any) -> Flow[Reply]:
         request = self.request
         is_one_reply = not request.settings or request.setting("n") in (None, 1)
-        merger = Merger(request.tools, is_one_reply=is_one_reply, mends=not self._verbatim)
+        merger = Merger(
+            request.tools,
+            is_one_reply=is_one_reply,
+            mends=not self._verbatim,
+            usual_ids=request.endpoint.provider.call_ids,
+        )
         try:
             if request.stream:
                 reply = yield from self._read_stream(Chunks(answer), merger)

@@ -58,6 +58,7 @@ _SIGNS = (
     # A filter or a policy.
     _Sign("content", code=r"content_filter|ResponsibleAIPolicyViolation"),  # Azure
     _Sign("content", code=r"\w+_policy(_violation)?", statuses=(*_USUAL, 403)),  # OpenAI, OpenRouter
+    _Sign("content", code=r"policy_violation|moderation_blocked", statuses=(*_USUAL, 403)),
     _Sign("content", r"flagged as potentially violating|not allowed by our safety system"),  # OpenAI
     _Sign("content", r"content management policy"),  # Azure
     _Sign("content", r"blocked by content filtering policy"),  # Anthropic

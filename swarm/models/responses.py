@@ -32,7 +32,7 @@ class ResponsesWire(Wire):
         """A gateway passes on OpenAI's advice to come here, even if it has no such route."""
         learnt = request.endpoint.learnt
         if getattr(error, "status_code", None) != 404 or request.model not in learnt.responses_models:
-            return False
+            return super().learn_from(error, request, body)
         if request.without_reasoning:  # Then there is nothing left to try.
             return False
         learnt.lacks_responses = True

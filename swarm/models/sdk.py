@@ -18,15 +18,18 @@ from types import FunctionType, MethodType
 from typing import Any
 
 from ..base.text import Json
+from .keys import KeySource
 from .one_write import OneWriteBackend
 
 
-def make_client(base_url: str, key: str, *, is_async: bool, for_openai: bool) -> Any:
+def make_client(base_url: str, key: str | KeySource, *, is_async: bool, for_openai: bool) -> Any:
     """The SDK reads OpenAI's variables for any address. Unless it is `for_openai`, that is undone."""
     import openai
 
-    headers = None if for_openai else _without_openais_headers(key)
+    headers = None if for_openai else _without_openais_headers(key if isinstance(key, str) else "none")
     settings: Json = {"api_key": key, "base_url": base_url, "default_headers": headers}
+    if isinstance(key, KeySource):
+        settings["api_key"] = key.fetch_async if is_async else key.fetch
     client: Any
     http: Any
     if is_async:
@@ -40,6 +43,8 @@ def make_client(base_url: str, key: str, *, is_async: bool, for_openai: bool) ->
             pool = http._transport._pool
             pool._network_backend = OneWriteBackend(pool._network_backend)
         client = openai.OpenAI(**settings, http_client=http)
+    if isinstance(key, KeySource) and "authorization" in map(str.lower, headers or ()):
+        http.auth = key.sign
     if not for_openai:
         client.organization = client.project = client.admin_api_key = None
     if hasattr(type(client), "_build_request"):

@@ -39,7 +39,7 @@ def read(reply):
 
 def message_of(provider, reply):
     text, calls = read(reply)
-    new_id = {"gemini": "", "mistral": "{:.9}", "anthropic": "toolu_{}", "vllm": "chatcmpl-tool-{0}{0}"}
+    new_id = {"gemini": "", "mistral": "{:.9}", "anthropic": "toolu_{}", "vllm": "{:.9}"}
     entries = [entry(new_id.get(provider, "call_{}").format(os.urandom(12).hex()), *call) for call in calls]
     for each in entries:
         if provider == "groq" and each["function"]["arguments"] == "{}":

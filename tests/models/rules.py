@@ -137,6 +137,10 @@ def mistral_order(body):
     assert not re.search("tool user|(tool|assistant) system", roles(body)), "unexpected role"
 
 
+def one_system_message(body):
+    assert "system" not in roles(body).split()[1:], "System message must be at the beginning."
+
+
 def signed_calls(body):
     for first, *_ in (message["tool_calls"] for message in assistants(body) if "tool_calls" in message):
         signature = first["extra_content"]["google"]["thought_signature"]
@@ -175,6 +179,8 @@ RULES = {
     "llamacpp": [fields(assistant=["reasoning_content"]), tool_choices("required"), no_prefill],
     "lmstudio": [fields(), tool_choices("none", "required"), without("max_completion_tokens")],
 }
+for _name in ("gemini", "ollama", "vllm", "llamacpp", "lmstudio"):
+    RULES[_name].append(one_system_message)
 
 
 def check_chat(provider, body):

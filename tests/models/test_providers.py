@@ -264,6 +264,7 @@ def test_a_missing_model_is_named_with_its_remedy(serve, mode):
         ("http://127.0.0.1:11434/v1", "ollama"),
         ("http://localhost:8000/v1", "localhost:8000"),
         ("http://127.0.0.1:8080/v1", "localhost:8080"),
+        ("http://localhost:9931/v1", "llamacpp"),
         ("http://localhost:1234/v1", "lmstudio"),
         ("https://api.groq.com.example.org/v1", "api.groq.com.example.org"),
     ],
