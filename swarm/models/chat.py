@@ -61,15 +61,17 @@ def chat_body(request: Request, replay: tuple[str, ...]) -> Json:
     if request.without_reasoning:
         body["reasoning_effort"] = "none"
     for key, value in request.settings.items():
-        if value is not None:
+        if key == "extra_body" and value:
+            value = {name: each for name, each in value.items() if name != "tools"}
+        if value is not None and key != "hosted_tools":
             body[row.renamed_settings.get(key, key)] = value
     return body
 
 
 def _tool_fields(request: Request, row: Provider) -> Json:
     tools = [tool.schema for tool in request.tools]
-    choice = request.tool_choice
-    if not tools or (choice == "none" and choice not in row.tool_choices):
+    choice, hosted = request.tool_choice, request.hosted_tools
+    if not (tools or hosted) or (choice == "none" and choice not in row.tool_choices):
         return {}
     if row.schema_rules:
         tools = [fitted(tool, row.schema_rules) for tool in tools]
@@ -79,10 +81,14 @@ def _tool_fields(request: Request, row: Provider) -> Json:
         choice = {"type": "function", "function": {"name": name}}
         if "named" not in row.tool_choices:  # The nearest that it takes.
             tools = [tool for tool in tools if tool["function"]["name"] == name]
-            choice = "required"
+            choice, hosted = "required", []
     if choice in ("required", "any"):
         choice = "required" if "required" in row.tool_choices else None
-    fields = {"tools": tools, "tool_choice": choice, "parallel_tool_calls": request.parallel_tool_calls}
+    fields = {
+        "tools": tools + hosted,
+        "tool_choice": choice,
+        "parallel_tool_calls": request.parallel_tool_calls,
+    }
     return {key: value for key, value in fields.items() if value is not None}
 
 

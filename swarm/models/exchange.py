@@ -110,6 +110,8 @@ def _needs_responses(request: Request) -> bool:
     endpoint = request.endpoint
     if request.model in endpoint.learnt.responses_models:
         return True
+    if request.hosted_tools and endpoint.provider.hosted_tools_wire == "responses":
+        return hasattr(endpoint.client, "responses")
     if request.without_reasoning:  # Chat Completions then takes tools, and `stop` and `seed` too.
         return False
     pattern = endpoint.provider.responses_models

@@ -49,6 +49,8 @@ class Provider:
     """It refuses or ignores all but one, so they are joined at the front."""
     schema_rules: tuple[Literal["plain_root", "string_enums"], ...] = ()
     """What it demands of a tool's parameters. See `fitting.py`."""
+    hosted_tools_wire: Literal["chat", "responses"] = "chat"
+    """The API on which it has tools of its own, such as web search."""
 
     @classmethod
     def named(cls, name: str, **changes: Any) -> "Provider":
@@ -96,6 +98,7 @@ for _row in (
         "OPENAI_API_KEY",
         hosts=(".api.openai.com",),
         responses_models=r"gpt-(5\.([4-9]|\d\d)|[6-9])|.*codex|.*-pro\b",
+        hosted_tools_wire="responses",
         schema_rules=("plain_root",),
         renamed_settings=_NEW_LIMIT,
     ),
@@ -105,6 +108,7 @@ for _row in (
         "AZURE_OPENAI_API_KEY",
         hosts=(".openai.azure.com", ".cognitiveservices.azure.com", ".services.ai.azure.com"),
         description_limit=1024,
+        hosted_tools_wire="responses",
         schema_rules=("plain_root",),
     ),
     Provider(

@@ -6,6 +6,7 @@ from typing import Any
 
 from ..agent import DEFAULT_MODEL
 from ..base.text import Json
+from ..errors import UsageError
 from ..tools.tool import Tool
 from .endpoints import Endpoint
 
@@ -43,6 +44,20 @@ class Request:
             return False
         extra_body = self.settings.get("extra_body") or ()
         return _EFFORT_SETTINGS.isdisjoint([*self.settings, *extra_body])
+
+    @property
+    def hosted_tools(self) -> list[Json]:
+        """Tools that the provider runs. Left in `extra_body`, they would displace the agent's own."""
+        if not self.settings:
+            return []
+        extra_body = self.settings.get("extra_body") or {}
+        given = [self.settings.get("hosted_tools") or [], extra_body.get("tools") or []]
+        if not all(
+            isinstance(tools, list | tuple) and all(isinstance(tool, dict) for tool in tools)
+            for tools in given
+        ):
+            raise UsageError('hosted_tools must be a list of dicts, such as [{"type": "web_search"}].')
+        return [*given[0], *given[1]]
 
     def setting(self, name: str) -> Any:
         """As the server gets it."""

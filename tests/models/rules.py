@@ -193,11 +193,16 @@ def check_responses(body):
     assert body["store"] is False, "the conversation would be kept"
     assert "include_usage" not in body.get("stream_options", ()), "unknown stream option"
     for tool in body.get("tools", ()):
-        assert tool["type"] == "function" and tool["name"] and tool["strict"] is False, "strict by default"
+        if tool["type"] != "web_search":
+            assert tool["type"] == "function" and tool["name"] and tool["strict"] is False, (
+                "strict by default"
+            )
     assert "function" not in body.get("tool_choice", ()), "nested tool_choice"
     owed = set()
     for item in body["input"]:
         kind = item.get("type", "message")
+        if kind in ("web_search_call", "compaction"):
+            continue
         assert "id" not in item, "an id refers to a stored item"
         if kind == "function_call":
             assert item.keys() == {"type", "call_id", "name", "arguments"} and item["call_id"] not in owed
@@ -211,6 +216,8 @@ def check_responses(body):
             assert item.keys() <= {"type", "role", "content", "phase"}, "unknown message field"
             assert item["role"] != "assistant" or "type" in item, "llama-server cannot place the item"
             for part in () if isinstance(item["content"], str) else item["content"]:
-                assert part["type"] in ("input_text", "input_image", "input_file"), "unknown part"
+                assert part["type"] in ("input_text", "input_image", "input_file", "input_audio"), (
+                    "unknown part"
+                )
                 assert isinstance(part.get("image_url", ""), str)
     assert not owed, "a call without its output"

@@ -6,10 +6,11 @@ from openai.types.responses import ResponseInputParam, ToolParam
 from pydantic import TypeAdapter
 
 from swarm import Agent, Image, Provider, Swarm
-from swarm.errors import ModelError
+from swarm.errors import ModelError, UsageError
 from tests.models.dialects import responses_events, responses_whole
 from tests.models.fake_provider import Raw
 from tests.models.rules import SIGNATURE
+from tests.models.scenes import assert_stream_agrees
 from tests.modes import user
 
 PICTURE = "data:image/png;base64,AAAA"
@@ -149,3 +150,87 @@ def test_a_client_whose_chat_calls_are_mocked_is_not_gone_round(serve):
     stock.chat.completions.create = lambda **request: {"choices": [{"message": {"content": "Mocked"}}]}
     assert Swarm(stock, provider="openai").run(newest(), user()).messages[-1]["content"] == "Mocked"
     assert not server.requests
+
+
+def said(text, phase=None, **part):
+    return {"type": "message", "phase": phase, "content": [{"type": "output_text", "text": text, **part}]}
+
+
+CALL = {"type": "function_call", "call_id": "c", "name": "add", "arguments": '{"a": 1, "b": 2}'}
+THINKING = {"type": "reasoning", "encrypted_content": SIGNATURE, "summary": []}
+SEARCH = {"type": "web_search_call", "id": "ws_1", "status": "completed", "action": {"type": "search"}}
+COMPACTION = {"type": "compaction", "id": "cmp_1", "encrypted_content": "short"}
+
+
+@pytest.mark.parametrize(
+    ("output", "content", "sent_back"),
+    [
+        ([said("So", "commentary"), said("Yes", "final_answer")], "Yes", ["So", "Yes"]),
+        ([said("Yes", "final_answer"), said("So", "commentary")], "Yes", ["Yes", "So"]),
+        ([said("So", "commentary"), said("Now", "commentary"), CALL], "So\n\nNow", ["So\n\nNow"]),
+        ([said("So", "commentary")], "So", ["So"]),
+        ([said("One"), said("Two")], "One\n\nTwo", ["One\n\nTwo"]),
+    ],
+)
+def test_commentary_stays_apart_from_the_answer(output, content, sent_back, serve, mode):
+    server = serve("openai", ending("", output=output), "OK", "OK")
+    response = mode.using(provider="openai").run(newest())
+    assert response.messages[0]["content"] == content
+    assert_stream_agrees(mode, response)
+
+    mode.run(newest(), user() + response.messages[:1] + user())
+    again = [item for item in server.requests[-1]["input"] if item.get("role") == "assistant"]
+    assert [item["content"] for item in again] == sent_back
+    assert [item.get("phase") for item in again] == [item["phase"] for item in output[: len(again)]]
+
+
+@pytest.mark.parametrize(
+    "settings",
+    [{"hosted_tools": [{"type": "web_search"}]}, {"extra_body": {"tools": [{"type": "web_search"}]}}],
+)
+def test_hosted_tools_stand_beside_functions_and_their_items_go_back_in_place(settings, serve, mode):
+    source = {"url": "u", "title": "t", "start_index": 0, "end_index": 5}
+    cited = said("Found", annotations=[{"type": "url_citation", **source}])
+    server = serve("openai", ending("", output=[THINKING, SEARCH, cited, THINKING, CALL, COMPACTION]), "3")
+
+    response = mode.using(provider="openai").run(Agent(functions=[add], model_settings=settings))
+
+    assert [tool["type"] for tool in server.requests[0]["tools"]] == ["function", "web_search"]
+    text = {"type": "message", "role": "assistant", "content": "Found"}
+    assert server.requests[1]["input"][2:-1] == [THINKING, SEARCH, text, THINKING, CALL, COMPACTION]
+    assert response.messages[0]["annotations"] == [{"type": "url_citation", "url_citation": source}]
+
+
+@pytest.mark.parametrize("setting", [{"stop": ["x"]}, {"seed": 0}, {"n": 2}, {"presence_penalty": 0.1}])
+def test_a_setting_that_it_lacks_is_refused_by_name(setting, serve):
+    server = serve("openai")
+    with pytest.raises(UsageError, match=f"Responses API, which has no {next(iter(setting))}"):
+        Swarm(provider="openai").run(newest(model_settings=setting), user())
+    assert not server.requests
+
+
+def test_what_has_a_counterpart_is_translated(serve):
+    server, marker = serve("openai", "OK"), {"prompt_cache_breakpoint": {"mode": "explicit"}}
+    allowed = {"mode": "auto", "tools": [{"type": "function", "function": {"name": "add"}}]}
+    settings = {"n": 1, "frequency_penalty": 0, "logprobs": True, "web_search_options": {}}
+    agent = newest(model_settings=settings, tool_choice={"type": "allowed_tools", "allowed_tools": allowed})
+    audio = {"type": "input_audio", "input_audio": {"data": "AAAA", "format": "wav"}}
+
+    Swarm(provider="openai").run(agent, user([{"type": "text", "text": "Hi", **marker}, audio]))
+
+    [body] = server.requests
+    tools = [{"type": "function", "name": "add"}]
+    assert body["tool_choice"] == {"type": "allowed_tools", "mode": "auto", "tools": tools}
+    assert body["tools"][1] == {"type": "web_search"} and "message.output_text.logprobs" in body["include"]
+    assert body["input"][1]["content"] == [
+        {"type": "input_text", "text": "Hi", **marker},
+        {"type": "input_audio", "audio_url": "data:audio/wav;base64,AAAA"},
+    ]
+
+
+def test_a_part_that_it_lacks_is_refused_and_does_not_end_the_conversation(serve):
+    serve("openai", "OK")
+    client, video = Swarm(provider="openai"), user([{"type": "video_url", "video_url": {"url": "u"}}])
+    with pytest.raises(UsageError, match="no content part of type 'video_url'"):
+        client.run(newest(), video)
+    assert client.run(newest(), video + user()).text == "OK"
