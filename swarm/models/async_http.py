@@ -5,6 +5,7 @@ through aiohttp's own. This one goes to aiohttp at once. It answers and fails in
 errors stay the SDK's, and it steps aside for a proxy and for anything that hooks into httpx.
 """
 
+import asyncio
 from collections.abc import AsyncIterator
 from functools import cached_property, lru_cache
 from typing import Any
@@ -14,7 +15,11 @@ import aiohttp
 import httpx2
 import openai
 
+from .heads import LARGEST_ERROR, LARGEST_HEAD
+
 _FAILURES = (aiohttp.ClientError, TimeoutError)
+_SMALL = 64 * 1024
+"""A whole reply of up to this many bytes is read at once, which costs less than passing on its pieces."""
 
 
 @lru_cache(maxsize=16)
@@ -36,26 +41,55 @@ class DirectClient(openai.DefaultAioHttpClient):
             keepalive_timeout=limits.keepalive_expiry,
             ssl=httpx2.create_ssl_context(),
         )
-        # httpx asked for the encodings, so it decodes them.
-        return aiohttp.ClientSession(connector=connector, auto_decompress=False)
+        # httpx asked for the encodings, so it decodes them. It keeps the cookies too, as in a sync client.
+        return aiohttp.ClientSession(
+            connector=connector,
+            auto_decompress=False,
+            cookie_jar=aiohttp.DummyCookieJar(),
+            max_line_size=LARGEST_HEAD,
+            max_field_size=LARGEST_HEAD,
+            max_headers=LARGEST_HEAD // 16,
+        )
 
     async def send(self, request: httpx2.Request, *, stream: bool = False, **options: Any) -> httpx2.Response:
         if options or self._proxied or self._is_hooked() or request.url.userinfo or request.method != "POST":
             return await super().send(request, stream=stream, **options)
-        seconds = request.extensions["timeout"]
-        # aiohttp would otherwise search for the payload's type.
-        payload = aiohttp.BytesPayload(await request.aread(), content_type="application/json")
-        try:
-            answer = await self._session.post(
+        for _ in range(self.max_redirects + 1):
+            try:
+                response = await self._exchange(request, stream)
+            except _FAILURES as error:
+                raise _as_httpx(error) from None
+            if response.status_code < 300 or not (response.has_redirect_location and self.follow_redirects):
+                return response
+            # By httpx's rules, which say what becomes of the method, the host, the key and the cookies.
+            request = self._build_redirect_request(request, response)
+            await response.aclose()
+        raise httpx2.TooManyRedirects("Exceeded maximum allowed redirects.", request=request)
+
+    async def _exchange(self, request: httpx2.Request, stream: bool) -> httpx2.Response:
+        seconds, payload = request.extensions["timeout"], None
+        if request.method == "POST":  # aiohttp would otherwise search for the payload's type.
+            payload = aiohttp.BytesPayload(await request.aread(), content_type="application/json")
+        async with asyncio.timeout(seconds["read"]):  # aiohttp's own starts anew with each byte.
+            answer = await self._session.request(
+                request.method,
                 str(request.url),
                 data=payload,
                 headers=self._decoded(request.headers),
+                allow_redirects=False,
                 timeout=_timeout(seconds["pool"], seconds["connect"], seconds["read"]),
             )
-            body: dict[str, Any] = {"stream": _Body(answer)} if stream else {"content": await answer.read()}
-        except _FAILURES as error:
-            raise _as_httpx(error) from None
-        return httpx2.Response(answer.status, headers=answer.raw_headers, request=request, **body)
+            body: dict[str, Any]
+            if answer.status >= 300:
+                body = {"content": await _error_body(answer)}
+            elif stream and not _is_small_reply(answer):
+                body = {"stream": _Body(answer)}
+            else:
+                body = {"content": await answer.read()}
+        response = httpx2.Response(answer.status, headers=answer.raw_headers, request=request, **body)
+        if "set-cookie" in answer.headers:
+            self.cookies.extract_cookies(response)
+        return response
 
     def _decoded(self, headers: httpx2.Headers) -> list[tuple[str, str]]:
         """From one request to the next only the length differs, which aiohttp works out."""
@@ -88,6 +122,21 @@ class _Body(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         self._answer.release()  # Hangs up, unless the body was read to its end.
+
+
+def _is_small_reply(answer: aiohttp.ClientResponse) -> bool:
+    size = answer.content.total_bytes if answer.content.is_eof() else answer.content_length
+    return size is not None and size <= _SMALL and "json" in answer.headers.get("content-type", "")
+
+
+async def _error_body(answer: aiohttp.ClientResponse) -> bytes:
+    body = bytearray()
+    async with answer:
+        async for piece in answer.content.iter_any():
+            body += piece
+            if len(body) > LARGEST_ERROR:
+                raise aiohttp.ClientPayloadError("The error's body is too large.")
+    return bytes(body)
 
 
 def _as_httpx(error: Exception) -> httpx2.TransportError:

@@ -30,13 +30,13 @@ def ask(request: Request, speaker: str) -> Flow[Reply]:
     """Send a request, and read its reply. Yields Swarm's stream chunks for `speaker` as they arrive."""
     if (notice := retirement_notice(request.model)) and request.endpoint.is_openai_itself:
         warn_once(notice)
-    retries, reader = RETRIES, None
+    retries, drops, reader = RETRIES, 0, None
     while True:
         if request.endpoint.learnt.unreadable:
             request = without_unreadable(request)
         wire = wire_for(request)
         reader = Reader(wire, request, speaker, reader)
-        body = wire.request(request)
+        body, answer = wire.request(request), None
         try:
             answer = yield from wire.send(request.endpoint.client, body)
             reply = yield from reader.read(answer)
@@ -44,7 +44,9 @@ def ask(request: Request, speaker: str) -> Flow[Reply]:
             hide_keys(error, request)
             if reader.said:
                 raise
-            if retries and _is_rejected_call(error):
+            if answer is not None and (reader.was_cut or _is_drop(error)) and drops < _max_retries(request):
+                drops += 1  # The SDK's own retries end where an answer's body begins.
+            elif retries and _is_rejected_call(error):
                 retries -= 1
                 request = _telling(request, REJECTED_CALL.format(clip(str(error), 500)))
             elif not (refuses_its_own(error, request) or wire.learn_from(error, request, body)):
@@ -146,6 +148,16 @@ def _hide(error: BaseException, key: str) -> None:
 def _is_rejected_call(error: Exception) -> bool:
     """Whether the server checked the model's tool call itself, and refused it."""
     return getattr(error, "code", None) == "tool_use_failed"
+
+
+def _is_drop(error: Exception) -> bool:
+    """Not a timeout, which is a subclass: its time has been spent."""
+    return type(error).__name__ == "APIConnectionError"
+
+
+def _max_retries(request: Request) -> int:
+    retries = getattr(request.endpoint.client, "max_retries", 0)
+    return retries if isinstance(retries, int) else 0
 
 
 def _advise(error: Exception, request: Request, speaker: str) -> None:

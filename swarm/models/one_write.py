@@ -6,6 +6,8 @@ conversation costs about a twentieth less. The bytes are the same.
 
 from typing import Any
 
+from .heads import WatchedStream
+
 _LARGEST_JOINED = 65536
 """Past this, copying the body would cost more than a second write."""
 
@@ -17,7 +19,7 @@ class OneWriteBackend:
         self._backend = backend
 
     def connect_tcp(self, *arguments: Any, **keywords: Any) -> "_Stream":
-        return _Stream(self._backend.connect_tcp(*arguments, **keywords))
+        return _Stream(WatchedStream(self._backend.connect_tcp(*arguments, **keywords)))
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._backend, name)

@@ -51,6 +51,9 @@ class Provider:
     """What it demands of a tool's parameters. See `fitting.py`."""
     hosted_tools_wire: Literal["chat", "responses"] = "chat"
     """The API on which it has tools of its own, such as web search."""
+    max_stream_seconds: float = 3600
+    max_reply_bytes: int = 128 * 1024 * 1024
+    """A stream takes some 300 bytes a token, so the longest replies come to a third of this."""
 
     @classmethod
     def named(cls, name: str, **changes: Any) -> "Provider":

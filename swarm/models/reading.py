@@ -7,12 +7,13 @@ from typing import Any
 from ..base.effects import END, Closing, Flow
 from ..base.text import Json, well_formed
 from ..errors import ModelError, UsageError
+from .body import Body
 from .call_formats import has_opener
 from .endings import Fault, NoAnswerError, ending_of, fault_in
 from .merging import MALFORMED, Merger, Reply
 from .request import Request
 from .sieve import Sieve, is_plain
-from .transport import Chunks, read_whole
+from .transport import Chunks, is_heartbeat, read_whole
 from .wire import Wire
 
 
@@ -37,6 +38,8 @@ class Reader:
         """Why the reply that was read cannot stand. Its message is then left open in the stream."""
         self.said = False
         """Whether the consumer has seen text or a call of this answer."""
+        self.was_cut = False
+        """Whether the stream just stopped, with no word from the server that it was over."""
         self._verbatim = verbatim
         self._is_open: bool = before._is_open if before else False
         self._seen: str = before._seen if before else ""
@@ -54,9 +57,10 @@ class Reader:
         )
         try:
             if request.stream:
-                reply = yield from self._read_stream(Chunks(answer), merger)
+                reply = yield from self._read_stream(Body(answer, request.endpoint.provider), merger)
             else:
-                merger.add_whole(self.wire.read(read_whole(answer)))
+                whole = yield from read_whole(answer, request.endpoint.provider)
+                merger.add_whole(self.wire.read(whole))
                 reply = self._whole_reply(merger)
         except UsageError:  # It is a TypeError, but not the server's.
             raise
@@ -92,22 +96,24 @@ class Reader:
             merger.add_reasoning(thought + last_thought)
         return self._judged(merger, sieve, text + rest)
 
-    def _read_stream(self, chunks: Chunks, merger: Merger) -> Flow[Reply]:
+    def _read_stream(self, body: Body, merger: Merger) -> Flow[Reply]:
         translate, sieve = self.wire.stream_reader(), Sieve(self.request)
         is_wary, may_call, keep = True, bool(self.request.tools), self._text.append
-        direct = chunks.pull.direct()
-        yield chunks.closing
+        chunks, direct = Chunks(body), body.pull.direct()
+        yield body.closing
         while not chunks.ended:
             try:
-                piece = next(direct, END) if direct else (yield chunks.pull)
+                pull = body.next_pull()
+                piece = next(direct, END) if direct and pull is body.pull else (yield pull)
             except Exception as error:
                 arrived = chunks.failed(error)
             else:
                 arrived = chunks.read(piece)
             for event in arrived:
                 if not (delta := merger.add(translate(event) if translate else event)):
+                    body.has_moved = body.has_moved or not is_heartbeat(event)
                     continue
-                text = delta["content"]
+                text, body.has_moved = delta["content"], True
                 if not text and self.said:
                     yield delta
                 elif is_wary or (may_call and has_opener(text)):
@@ -118,7 +124,12 @@ class Reader:
                 else:
                     keep(text)
                     yield delta
+            if translate and merger.finish_reason:  # Only Chat Completions goes on after that, up to [DONE].
+                break
+        if chunks.said_done or not chunks.ended:
+            yield from body.drain()
         yield Closing(None)
+        self.was_cut = not (merger.finish_reason or chunks.said_done)
         return (yield from self._end_stream(merger, sieve))
 
     def _end_stream(self, merger: Merger, sieve: Sieve) -> Flow[Reply]:

@@ -5,7 +5,8 @@ Private parts are used only for speed, so where one is missing the SDK's public 
 - `client._build_request` and the fields of its argument. Without them the SDK builds every request.
 - `resource._client`, and the modules that define the clients. Without them requests go through `create`.
 - `FinalRequestOptions`. Without it the client's `post` makes them for each request.
-- The network backend of its HTTP client's pool. Without it a request takes two writes.
+- The network backend of its HTTP client's pool. Without it a request takes two writes, and each read of an
+  answer's head has a timeout of its own.
 
 The SDK is slow to import, so nothing here imports it until a client is made or used.
 """

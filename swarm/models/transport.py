@@ -12,33 +12,43 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from ..base.effects import END, Closing, Do, Flow, Pull
+from ..base.effects import END, Closing, Do, Flow
 from ..base.text import Json, clip, json_bytes, parse_json
 from ..errors import ModelError
+from .body import Body, check_size, is_http, sdk_error
+from .providers import Provider
 from .request import SDK_OPTIONS
 from .sdk import is_stock, is_stock_client, plain_post, post_defaults
 
 _OPTION_NAMES = dict(zip(SDK_OPTIONS, ("headers", "params", "timeout"), strict=True))
+_HEARTBEATS = ("ping", "keepalive", "keep_alive", "heartbeat", "response.in_progress", "response.queued")
 
 
 def post(client: Any, resource: Any, path: str, request: Json) -> Flow[Any]:
-    """Returns the HTTP response from a stock client, and whatever `resource.create` returns from another."""
+    """Returns a stock client's HTTP response, unread so that we can limit it, or what another's `create` gives."""
     if not is_stock_client(client, resource):
         return (yield create(resource, request))
     response_type, unset = post_defaults()
     body = dict(request)
     options = {name: body.pop(key) for key, name in _OPTION_NAMES.items() if key in body}
     body |= body.pop("extra_body", None) or {}
-    stream, kind = bool(body.get("stream")), type(client).__name__
+    kind = type(client).__name__
     # Azure's client reads the deployment from the body, so it needs a dict.
     payload = {"body": _sendable(body)} if "Azure" in kind else {"content": json_bytes(body)}
     if not options and "content" in payload and (ready := plain_post(path, payload["content"])):
-        send = partial(client.request, response_type, ready, stream=stream)
+        send = partial(client.request, response_type, ready, stream=True)
     else:
         send = partial(
-            client.post, path, cast_to=response_type, options=unset | options, stream=stream, **payload
+            client.post, path, cast_to=response_type, options=unset | options, stream=True, **payload
         )
-    return (yield Do(send, inline=kind.startswith("Async")))
+    try:
+        return (yield Do(send, inline=kind.startswith("Async")))
+    except Exception as error:
+        import httpx2
+
+        if isinstance(error, httpx2.RequestError):  # The SDK lets these through from an error's body.
+            raise sdk_error(error, error.request) from error
+        raise
 
 
 def offers_responses(client: Any) -> bool:
@@ -60,43 +70,58 @@ def create(resource: Any, request: Json) -> Do:
     return Do(partial(resource.create, **request), inline=cannot_block)
 
 
-def read_whole(answer: Any) -> Json:
-    return _decode(answer.content) if _is_http(answer) else plain(answer)
+def read_whole(answer: Any, row: Provider) -> Flow[Json]:
+    if not is_http(answer):
+        whole: Json = plain(answer)
+        return whole
+    if answer.is_closed:  # All of it came at once.
+        check_size(len(answer.content), row)
+        return _decode(answer.content)
+    body, pieces = Body(answer, row, is_stream=False), []
+    yield body.closing
+    try:
+        while (piece := (yield body.next_pull())) is not END:
+            body.count(piece)
+            pieces.append(piece)
+    except Exception as error:
+        body.fail(error)
+    yield Closing(None)
+    return _decode(b"".join(pieces))
+
+
+def is_heartbeat(event: Json) -> bool:
+    """Whether an event says only that the server is still there."""
+    if "type" in event:
+        return event["type"] in _HEARTBEATS
+    deltas = (choice.get("delta") or {} for choice in event.get("choices") or ())
+    return not any(value for delta in deltas for key, value in delta.items() if key != "role")
 
 
 class Chunks:
-    """A streamed answer. Until it has `ended`, yield `pull`, and give what comes to `read` or `failed`."""
+    """A streamed answer. Until it has `ended`, give each piece of its body to `read`, and an error to `failed`."""
 
-    def __init__(self, answer: Any) -> None:
-        self._http = answer if _is_http(answer) else None
+    def __init__(self, body: Body) -> None:
+        self._body = body
         self._partial: list[bytes] = []
         self._data: list[bytes] = []
         self._unframed: list[bytes] = []
         """The lines of a JSON body that came in place of events."""
-        self.ended = self._said_done = False
-        if self._http:
-            is_async = _is_async_iterable(answer.stream)
-            self.pull = Pull(answer.aiter_bytes() if is_async else answer.iter_bytes())
-            self.closing = Closing(answer.aclose if is_async else answer.close)
-        else:
-            self.pull = Pull(aiter(answer) if _is_async_iterable(answer) else iter(answer))
-            self.closing = Closing(getattr(answer, "aclose", None) or getattr(answer, "close", None))
+        self.ended = self.said_done = False
 
     def read(self, piece: Any) -> list[Json]:
         if piece is END:
             self.ended = True
             return self._events(b"\n\n") + self._unframed_failure()
-        return self._events(piece) if self._http else [plain(piece)]
+        if not self._body.is_bytes:
+            return [plain(piece)]
+        self._body.count(piece)
+        return self._events(piece)
 
     def failed(self, error: Exception) -> list[Json]:
         self.ended = True
-        if self._said_done:
-            return []
         if type(error).__name__ == "APIError" and (failure := getattr(error, "body", None)):
             return [{"error": failure}]  # The SDK's way to report a failure inside the stream.
-        if self._http is None:
-            raise error
-        raise _stream_failure(error, self._http) from error
+        return self._body.fail(error)
 
     def _events(self, piece: bytes) -> list[Json]:
         """Server-sent events, read from bytes: decoding line by line would cost more than all the rest."""
@@ -114,13 +139,14 @@ class Chunks:
         events, data = [], self._data
         for line in lines:
             if line.startswith(b"data:"):
+                if not data and line[5:].strip() == b"[DONE]":
+                    self.ended = self.said_done = True
+                    break
                 data.append(line[5:])
             elif data and not line.strip():
                 event = b"\n".join(data)
                 data.clear()
-                if event.strip() == b"[DONE]":
-                    self._said_done = True
-                elif event.strip():
+                if event.strip():
                     events.append(_decode(event))
             elif line.startswith(b"error:"):  # As older builds of llama-server report one.
                 events.append({"error": _parsed(line[6:]) or line[6:].decode(errors="replace")})
@@ -132,15 +158,6 @@ class Chunks:
         """Gateways that have already sent their 200 may go on with an ordinary error body."""
         body: Any = _parsed(b"\n".join(self._unframed)) if self._unframed else None
         return [body] if _is_failure(body) else []
-
-
-def _stream_failure(error: Exception, response: Any) -> Exception:
-    """The SDK's own types for a broken connection, as `create` would raise them."""
-    import httpx2
-    import openai
-
-    kind = openai.APITimeoutError if isinstance(error, httpx2.TimeoutException) else openai.APIConnectionError
-    return kind(request=response.request)
 
 
 def _parsed(data: bytes) -> Any:
@@ -163,14 +180,6 @@ def _decode(data: bytes) -> Json:
     if type(decoded) is not dict:
         raise ModelError(f"The server's reply is not a JSON object: {clip(repr(data[:300]))}")
     return decoded
-
-
-def _is_http(answer: Any) -> bool:
-    return type(answer).__name__ == "Response" and type(answer).__module__.startswith("httpx")
-
-
-def _is_async_iterable(answer: Any) -> bool:
-    return hasattr(answer, "__aiter__") and not hasattr(answer, "__iter__")
 
 
 @cache

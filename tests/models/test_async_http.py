@@ -10,6 +10,8 @@ import pytest
 
 from swarm import Agent, AsyncSwarm, Swarm
 from tests.loopback import Handler
+from tests.models.fake_provider import Raw
+from tests.models.scenes import says
 from tests.modes import user
 
 
@@ -79,3 +81,22 @@ def test_it_steps_aside_for_what_watches_httpx(server, monkeypatch, way):
     server.default = "OK"
     asyncio.run(main())
     assert len(seen) == 1
+
+
+def test_a_redirect_to_another_server_gets_its_host_and_not_the_key(serve, mode):
+    target = serve("groq")
+    serve("openai", Raw({}, status=307, headers={"location": f"{target.url}/chat/completions"}))
+    with pytest.raises(openai.AuthenticationError):
+        mode.using().run(Agent())
+    [headers] = target.headers
+    assert headers["host"] in target.url and "authorization" not in headers
+
+
+def test_large_headers_are_taken_and_a_cookie_from_an_ip_address_goes_back(serve, mode):
+    reply = says("OK")
+    reply.headers = {"x-big": "x" * 60_000, "set-cookie": "lb=1; Path=/"}
+    reply.headers |= {f"x-{number}": "1" for number in range(200)}
+    server = serve("openai", reply, "OK")
+    mode.using().run(Agent())
+    mode.run(Agent())
+    assert [headers.get("cookie") for headers in server.headers] == [None, "lb=1"]
