@@ -1,5 +1,6 @@
 """The Chat Completions wire. Nothing unset is sent."""
 
+import re
 from typing import Any
 
 from ..base.effects import Flow
@@ -10,6 +11,13 @@ from .providers import Provider
 from .request import Request, chosen_tool
 from .transport import post
 from .wire import Wire
+
+_ONE_SYSTEM_MESSAGE = re.compile(
+    r"system (message|prompt|role)s? (must|should|can only|may only) .*(beginning|first|start)"
+    r"|(only (one|a single)|multiple|more than one) system|Unexpected role 'system' after"
+    r"|After the optional system message",
+    re.I,
+)
 
 
 class ChatWire(Wire):
@@ -27,8 +35,10 @@ class ChatWire(Wire):
 
     def learn_from(self, error: Exception, request: Request, body: Json) -> bool:
         """The table cannot know everything: an Azure deployment's name, say, hides its model."""
+        if wants_one_system_message(error, request, body["messages"]):
+            return True
         if getattr(error, "status_code", None) not in (400, 404, 422):
-            return super().learn_from(error, request, body)
+            return False
         endpoint, said = request.endpoint, str(error)
         if "v1/responses" in said and hasattr(endpoint.client, "responses"):
             endpoint.learnt.responses_models.add(request.model)
@@ -37,7 +47,16 @@ class ChatWire(Wire):
         if "stream_options" in said and ours_were_sent:
             endpoint.learnt.refuses_stream_options = True
             return True
-        return super().learn_from(error, request, body)
+        return False
+
+
+def wants_one_system_message(error: Exception, request: Request, sent: list[Json]) -> bool:
+    """If so, that is noted. Quotations count here, as servers quote the chat template's own exception."""
+    has_later = any(message.get("role") == "system" for message in sent[1:])
+    if has_later and _ONE_SYSTEM_MESSAGE.search(str(error)[:2000]):
+        request.endpoint.learnt.one_system_message = True
+        return True
+    return False
 
 
 def chat_body(request: Request, replay: tuple[str, ...]) -> Json:

@@ -6,7 +6,7 @@ model behind that name. Only a refusal tells.
 
 import re
 
-from ..base.text import Json, json_bytes
+from ..base.text import Json
 from .complaints import complaint_in
 from .request import Request
 
@@ -53,4 +53,4 @@ def _is_own(message: Json, request: Request) -> bool:
 
 
 def _mark(message: Json, request: Request) -> int:
-    return hash((request.model, json_bytes(message)))
+    return hash((request.model, repr(message)))

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..base.effects import Flow
 from ..base.text import Json
-from .chat import chat_body
+from .chat import chat_body, wants_one_system_message
 from .request import Request
 from .responses_input import translated
 from .responses_output import ITEMS, EventReader, as_completion
@@ -32,7 +32,7 @@ class ResponsesWire(Wire):
         """A gateway passes on OpenAI's advice to come here, even if it has no such route."""
         learnt = request.endpoint.learnt
         if getattr(error, "status_code", None) != 404 or request.model not in learnt.responses_models:
-            return super().learn_from(error, request, body)
+            return wants_one_system_message(error, request, body["input"])
         if request.without_reasoning:  # Then there is nothing left to try.
             return False
         learnt.lacks_responses = True

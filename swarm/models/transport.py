@@ -78,9 +78,14 @@ def read_whole(answer: Any, row: Provider) -> Flow[Json]:
         check_size(len(answer.content), row)
         return _decode(answer.content)
     body, pieces = Body(answer, row, is_stream=False), []
+    direct = body.pull.direct()
     yield body.closing
     try:
-        while (piece := (yield body.next_pull())) is not END:
+        while True:
+            pull = body.next_pull()
+            piece = next(direct, END) if direct and pull is body.pull else (yield pull)
+            if piece is END:
+                break
             body.count(piece)
             pieces.append(piece)
     except Exception as error:

@@ -1,6 +1,5 @@
 """What an API that models speak must supply. A provider's row names its wire."""
 
-import re
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -12,13 +11,6 @@ from ..errors import ModelError
 from .complaints import complaint_in
 from .refusals import RefusedError, refusal_of
 from .request import Request
-
-_ONE_SYSTEM_MESSAGE = re.compile(
-    r"system (message|prompt|role)s? (must|should|can only|may only) .*(beginning|first|start)"
-    r"|(only (one|a single)|multiple|more than one) system|Unexpected role 'system' after"
-    r"|After the optional system message",
-    re.I,
-)
 
 
 class Wire(ABC):
@@ -42,12 +34,6 @@ class Wire(ABC):
 
     def learn_from(self, error: Exception, request: Request, body: Json) -> bool:
         """Note on the endpoint how a refusal says to ask instead. True if asking again may now work."""
-        sent = body.get("messages") or body.get("input") or []
-        has_later = any(message.get("role") == "system" for message in sent[1:])
-        # Quotations count here, as servers quote the chat template's own exception.
-        if has_later and _ONE_SYSTEM_MESSAGE.search(str(error)[:2000]):
-            request.endpoint.learnt.one_system_message = True
-            return True
         return False
 
     def is_outage(self, error: Exception) -> bool:

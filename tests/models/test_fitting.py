@@ -13,7 +13,7 @@ from swarm.tools.tool import tool_schema
 from tests.models import rules
 from tests.models.dialects import delta, entry
 from tests.models.fake_provider import Raw, failure
-from tests.models.scenes import weather_agent
+from tests.models.scenes import says, weather_agent
 from tests.modes import user
 
 KIMI = "functions.get_weather:0"
@@ -41,6 +41,14 @@ def test_a_gateways_signature_on_a_call_goes_back(serve, monkeypatch):
     server = serve("groq", calling("a", provider_specific_fields={"thought_signature": "s"}), "Rain")
     Swarm(provider="groq").run(weather_agent([]), user())
     assert rules.calls(server.requests[1])[0]["provider_specific_fields"] == {"thought_signature": "s"}
+
+
+def test_a_signature_on_a_message_goes_back(serve, mode, monkeypatch):
+    monkeypatch.setitem(rules.RULES, "gemini", [])
+    signature = {"google": {"thought_signature": "s"}}
+    server = serve("gemini", says("Hi", extra_content=signature), "OK")
+    mode.run(Agent(), user() + mode.using(provider="gemini").run(Agent()).messages + user())
+    assert rules.assistants(server.requests[1])[0]["extra_content"] == signature
 
 
 def test_an_id_that_another_model_of_the_provider_refuses_is_mapped(serve):
