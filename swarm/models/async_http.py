@@ -113,6 +113,10 @@ class _Body(httpx2.AsyncByteStream):
     def __init__(self, answer: aiohttp.ClientResponse) -> None:
         self._answer = answer
 
+    @property
+    def has_arrived(self) -> bool:
+        return self._answer.content.is_eof()
+
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
             async for piece in self._answer.content.iter_any():

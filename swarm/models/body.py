@@ -33,7 +33,7 @@ class Body:
             is_async = _is_async_iterable(answer)
             self.pull = Pull(aiter(answer) if is_async else iter(answer))
             self.closing = Closing(getattr(answer, "aclose", None) or getattr(answer, "close", None))
-        self._row, self._is_async, self._size = row, is_async, 0
+        self.row, self._is_async = row, is_async
         self._response: Any = answer if self.is_bytes else getattr(answer, "response", None)
         self._patience = self._deadline = self._due = inf
         if not is_http(self._response):  # A mock, or a model in this process.
@@ -53,20 +53,34 @@ class Body:
         if self._response is None:
             return self.pull
         if not self.is_bytes:
-            check_size(self._response.num_bytes_downloaded, self._row)
+            check_size(self._response.num_bytes_downloaded, self.row)
         return self._pull_until(min(self._due, self._deadline))
 
-    def count(self, piece: bytes) -> None:
-        self._size += len(piece)
-        if self._size > self._row.max_reply_bytes:
-            check_size(self._size, self._row)
+    def whole(self) -> Flow[bytes]:
+        pieces: list[bytes] = []
+        size, may_block = 0, self.pull.direct()
+        try:
+            while True:
+                pull = self.next_pull()
+                piece = _perform(pull) if may_block else (yield pull)
+                if piece is END:
+                    return b"".join(pieces)
+                size += len(piece)
+                check_size(size, self.row)
+                pieces.append(piece)
+        except Exception as error:
+            yield self.closing  # Only now: a body that ends, or whose read is interrupted, closes itself.
+            yield Closing(None)
+            self.fail(error)
 
     def drain(self) -> Flow[None]:
         """Once the reply is whole, nothing that follows can fail it."""
         until = inf if self._response is None else monotonic() + _GRACE
+        piece, may_block = None, self.pull.direct()
         try:
-            while (yield self._pull_until(until)) is not END:
-                pass
+            while piece is not END:
+                pull = self._pull_until(until)
+                piece = _perform(pull) if may_block else (yield pull)
         except Exception:
             return
 
@@ -78,7 +92,7 @@ class Body:
             raise error
         failure = sdk_error(error, self._response.request)
         if monotonic() >= self._deadline:
-            failure.add_note(f"The stream outlasted max_stream_seconds of provider {self._row.name!r}.")
+            failure.add_note(f"The stream outlasted max_stream_seconds of provider {self.row.name!r}.")
         raise failure from error
 
     def _pull_until(self, until: float) -> Pull | Do:
@@ -86,12 +100,19 @@ class Body:
             return self.pull
         left = _left(until)
         if self._is_async:
+            if getattr(self._response.stream, "has_arrived", False):  # A timer costs more than the read.
+                return self.pull
             return Do(partial(anext, self.pull.iterator, END), inline=True, timeout=left)
         extensions = self._response.extensions
         socket = extensions.get("network_stream")
         if not hasattr(socket, "__dict__") or extensions.get("http_version") == b"HTTP/2":  # That is shared.
             return self.pull
         return Do(partial(_reading_until, until, socket, partial(next, self.pull.iterator, END)))
+
+
+def _perform(pull: Pull | Do) -> Any:
+    """As the sync driver would, without the trip there."""
+    return next(pull.iterator, END) if isinstance(pull, Pull) else pull.function()
 
 
 def sdk_error(error: Exception, request: Any) -> Exception:

@@ -13,6 +13,7 @@ from .repairs import is_sent_again, may_need_mending, mended_arguments, tool_mea
 
 SIGNATURES = ("extra_content", "thought_signature", "provider_specific_fields")
 """Where servers and gateways sign a call."""
+_SIGNATURE_KEYS = frozenset(SIGNATURES)
 
 
 @dataclass(slots=True)
@@ -114,9 +115,8 @@ class Calls:
             self._withholds = is_unknown or may_need_mending(call.arguments, call.shown_size, arguments)
         if arguments:
             call.arguments.append(arguments)
-        for key in SIGNATURES:
-            if entry.get(key):
-                call.extras[key] = entry[key]
+        if not _SIGNATURE_KEYS.isdisjoint(entry):
+            call.extras |= {key: entry[key] for key in SIGNATURES if entry.get(key)}
         return None if self._withholds else _entry(call, call.name[len(call.shown_name) :], arguments)
 
     def _call_for(self, index: Any, call_id: str, name: str, arguments: str) -> _Call:

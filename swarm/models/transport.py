@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel
 from pydantic_core import from_json
 
-from ..base.effects import END, Closing, Do, Flow
+from ..base.effects import END, Do, Flow
 from ..base.text import Json, clip, json_bytes, parse_json
 from ..errors import ModelError
 from .body import Body, check_size, is_http, sdk_error
@@ -77,21 +77,7 @@ def read_whole(answer: Any, row: Provider) -> Flow[Json]:
     if answer.is_closed:  # All of it came at once.
         check_size(len(answer.content), row)
         return _decode(answer.content)
-    body, pieces = Body(answer, row, is_stream=False), []
-    direct = body.pull.direct()
-    yield body.closing
-    try:
-        while True:
-            pull = body.next_pull()
-            piece = next(direct, END) if direct and pull is body.pull else (yield pull)
-            if piece is END:
-                break
-            body.count(piece)
-            pieces.append(piece)
-    except Exception as error:
-        body.fail(error)
-    yield Closing(None)
-    return _decode(b"".join(pieces))
+    return _decode((yield from Body(answer, row, is_stream=False).whole()))
 
 
 def is_heartbeat(event: Json) -> bool:
@@ -106,7 +92,7 @@ class Chunks:
     """A streamed answer. Until it has `ended`, give each piece of its body to `read`, and an error to `failed`."""
 
     def __init__(self, body: Body) -> None:
-        self._body = body
+        self._body, self._size = body, 0
         self._partial: list[bytes] = []
         self._data: list[bytes] = []
         self._unframed: list[bytes] = []
@@ -119,7 +105,15 @@ class Chunks:
             return self._events(b"\n\n") + self._unframed_failure()
         if not self._body.is_bytes:
             return [plain(piece)]
-        self._body.count(piece)
+        self._size += len(piece)
+        if self._size > self._body.row.max_reply_bytes:  # Asked here first, to spare each piece a call.
+            check_size(self._size, self._body.row)
+        is_between_events = not (self._partial or self._data)
+        if is_between_events and piece.startswith(b"data: {") and piece.endswith(b"}\n\n"):
+            try:  # Most pieces are one whole event.
+                return [from_json(piece[6:])]
+            except ValueError:
+                pass
         return self._events(piece)
 
     def failed(self, error: Exception) -> list[Json]:
@@ -130,12 +124,6 @@ class Chunks:
 
     def _events(self, piece: bytes) -> list[Json]:
         """Server-sent events, read from bytes: decoding line by line would cost more than all the rest."""
-        is_between_events = not (self._partial or self._data)
-        if is_between_events and piece.startswith(b"data: {") and piece.endswith(b"}\n\n"):
-            try:  # Most pieces are one whole event.
-                return [from_json(piece[6:])]
-            except ValueError:
-                pass
         self._partial.append(piece)
         if b"\n" not in piece:
             return []

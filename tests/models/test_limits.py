@@ -1,9 +1,10 @@
 """A server that never finishes, in time or in size, and one that breaks off."""
 
+import asyncio
 import gzip
 import json
 import time
-from itertools import chain, repeat
+from itertools import chain, islice, repeat
 
 import openai
 import pytest
@@ -151,3 +152,25 @@ def test_a_whole_reply_that_breaks_off_is_asked_for_again(serve, server, mode):
     bodies = [whole[:9], whole]
     answering(server, b"HTTP/1.1 200 OK\r\ncontent-length: %d\r\n\r\n" % len(whole), lambda: [bodies.pop(0)])
     assert mode.run(Agent()).text == "Here"
+
+
+@pytest.mark.parametrize("mode", ["async"], indirect=True)
+def test_a_run_that_is_cancelled_inside_a_reply_hangs_up(server, mode):
+    begun = []
+
+    def pieces():
+        yield from islice(for_ever(b" "), 5)
+        begun.append(True)
+        yield from for_ever(b" ")
+
+    async def cancel():
+        run = asyncio.ensure_future(mode.client.run(Agent(), user()))
+        while not begun:
+            await asyncio.sleep(0.005)
+        run.cancel()
+        async with asyncio.timeout(10):
+            while server.connections:
+                await asyncio.sleep(0.005)
+
+    answering(server, b"HTTP/1.1 200 OK\r\n\r\n", pieces)
+    mode.wait(cancel())
