@@ -27,7 +27,7 @@ if TYPE_CHECKING:
 C = TypeVar("C", bound=Swarm | AsyncSwarm)
 T = TypeVar("T")
 
-_PROVIDER_NAMES = {"azure": "azure.ai.openai", "gemini": "gcp.gemini", "xai": "x_ai"}
+_PROVIDER_NAMES = {"azure": "azure.ai.openai", "gemini": "gcp.gemini", "mistral": "mistral_ai", "xai": "x_ai"}
 _SETTINGS = {
     "temperature": "gen_ai.request.temperature",
     "top_p": "gen_ai.request.top_p",
@@ -259,7 +259,11 @@ def _step_attributes(step: Step) -> Json:
     if step.kind == "tool":
         # That a function hands off is known only once it has returned.
         transfer = _transfer("pass_control", step.handoff) if step.handoff else {}
-        return transfer | {"gen_ai.tool.call.id": step.tool_call_id, "swarm.decision": step.decision}
+        return transfer | {
+            "gen_ai.tool.call.id": step.tool_call_id,
+            "swarm.handoff": step.handoff,
+            "swarm.decision": step.decision,
+        }
     usage = step.usage or UsageInfo()  # Tokens stand on these spans only, so that a sum counts each once.
     return {
         "gen_ai.provider.name": _provider(step.provider),
@@ -268,7 +272,7 @@ def _step_attributes(step: Step) -> Json:
         "gen_ai.usage.input_tokens": usage.prompt_tokens,
         "gen_ai.usage.output_tokens": usage.completion_tokens,
         "gen_ai.usage.cache_read.input_tokens": usage.cached_tokens,
-        "gen_ai.usage.cache_write.input_tokens": getattr(usage, "cache_write_tokens", None),
+        "gen_ai.usage.cache_write.input_tokens": usage.cache_write_tokens,
         "gen_ai.usage.reasoning.output_tokens": usage.reasoning_tokens,
     }
 

@@ -4,6 +4,7 @@ from urllib.parse import quote, quote_plus
 
 import pytest
 
+from swarm import Agent, Swarm
 from swarm.base.secrets import Masker, is_secret_name
 
 
@@ -184,3 +185,9 @@ def test_a_known_value_is_hidden_whole_after_an_equals_sign():
     masker.learn({"password": "correct horse&battery", "token": KEY})
     text = f"password=correct horse&battery token={KEY}-2 pin=12"
     assert masker.text(text) == "password=<hidden> token=<hidden> pin=<hidden>"
+
+
+def test_a_key_that_a_function_gives_is_hidden_in_the_record(server):
+    server.script("Your key is fetched-0123456789.")
+    response = Swarm(base_url=server.url, api_key=lambda: "fetched-0123456789").run(Agent(), [])
+    assert "fetched-0123456789" not in response.record.model_dump_json()

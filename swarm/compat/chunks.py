@@ -9,6 +9,7 @@ from typing import Any, Self
 from ..base.effects import Flow, drive, drive_async
 from ..base.text import Json
 from ..middleware import Reply
+from ..models.calls import SIGNATURES
 
 WHOLE = "whole reply"
 """The key of the last dict that the flow yields."""
@@ -75,6 +76,8 @@ def _unshown(reply: Reply) -> Json:
     """A call's signature is in no chunk of ours, and its provider wants it back."""
     calls = enumerate(reply.message["tool_calls"] or ())
     signed = [
-        {"index": at, "extra_content": call["extra_content"]} for at, call in calls if "extra_content" in call
+        {"index": at, **kept}
+        for at, call in calls
+        if (kept := {key: call[key] for key in SIGNATURES if key in call})
     ]
     return {"tool_calls": signed or None}

@@ -19,6 +19,7 @@ from ..errors import ResumeError, SwarmError, UnknownConversationError, UsageErr
 from ..guards.guard import Guard
 from ..middleware import Event, Middleware, Observers, checked, process_wide
 from ..models.endpoints import Endpoints
+from ..models.keys import Key
 from ..schemas.steps import Step
 from ..tools.output import type_named
 from ..tools.toolbox import toolbox
@@ -58,7 +59,7 @@ class Client:
         client: Any = None,
         *,
         provider: Any = None,
-        api_key: str | None = None,
+        api_key: Key | None = None,
         base_url: str | None = None,
         store: str | Store | None = None,
         agents: Iterable[Agent] = (),

@@ -107,6 +107,8 @@ class Attempt:
     def step(self, reply: Reply | None, error: str | None = None) -> Step:
         sent, speaker = self.seam.sent, self.seam.agent.name
         self.run.settings.append(sent.settings)
+        if callable(sent.endpoint.provider.api_key):  # It has given its key only now.
+            self.run.masker.add_keys(sent.endpoint.keys)
         fields: Json = self.run.prompt_fields(sent.instructions, [tool.name for tool in sent.tools])
         if self.seam.is_aside:
             fields = fields | {"aside": speaker}

@@ -155,6 +155,15 @@ def test_a_required_call_is_made_by_a_model_that_would_rather_talk(talker):
     assert answer(talker, tools=[ADD], tool_choice="required")[2] == "tool_calls"
 
 
+@pytest.mark.parametrize("choice", ["required", "auto"])
+def test_the_grammar_knows_tags_that_are_tokens_of_their_own(tmp_path, choice):
+    says = ["<tool_call>", '[{"name": "add", "arguments": {"a": 41}}]', "</tool_call>"]
+    model = write_model(tmp_path, says, added=says[::2])
+    agent = Agent(model=str(model), functions=[ADD], tool_choice=choice)
+    [waiting] = Swarm(provider="local").run(agent, user("Add.")).pending
+    assert (waiting.name, waiting.arguments) == ("add", {"a": 41})
+
+
 def test_tool_choice_none_makes_no_call(caller):
     assert answer(caller, tools=[ADD], tool_choice="none")[1:] == ([], "stop")
 

@@ -17,8 +17,8 @@ _HIDDEN = [*range(33), *range(127, 161), 173]
 _LETTERS = [chr(256 + _HIDDEN.index(byte)) if byte in _HIDDEN else chr(byte) for byte in range(256)]
 
 
-def write_model(folder, says, template=CHATML, context=2048):
-    """`says` lists distinct tokens of two bytes or more."""
+def write_model(folder, says, template=CHATML, context=2048, added=()):
+    """`says` lists distinct tokens of two bytes or more. `added` are those of them that the tokenizer has as added tokens."""
     folder.mkdir(exist_ok=True)
     words = ["".join(_LETTERS[byte] for byte in word.encode()) for word in says]
     vocabulary = {token: id for id, token in enumerate([*_LETTERS, *words, "<|im_end|>", "<|im_start|>"])}
@@ -39,7 +39,7 @@ def write_model(folder, says, template=CHATML, context=2048):
     }
     files = {
         "config": config,
-        "tokenizer": _tokenizer(vocabulary),
+        "tokenizer": _tokenizer(vocabulary, added),
         "tokenizer_config": {"chat_template": template, "eos_token": "<|im_end|>"},
     }
     for name, content in files.items():
@@ -48,13 +48,14 @@ def write_model(folder, says, template=CHATML, context=2048):
     return str(folder)
 
 
-def _tokenizer(vocabulary):
+def _tokenizer(vocabulary, added):
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": False}
     flags = dict.fromkeys(["single_word", "lstrip", "rstrip", "normalized"], False) | {"special": True}
     return {
         "added_tokens": [
             {"id": vocabulary[token], "content": token, **flags} for token in list(vocabulary)[-2:]
-        ],
+        ]
+        + [{"id": vocabulary[tag], "content": tag, **flags, "special": False} for tag in added],
         "pre_tokenizer": byte_level,
         "decoder": byte_level,
         "model": {"type": "BPE", "vocab": vocabulary, "merges": []},

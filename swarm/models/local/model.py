@@ -74,8 +74,11 @@ class Model:
             grammar_type="lark" if grammar else None,
             **sampling,
         )
+        # mistralrs leaves added tokens out of the text, so a forced call would come without its tag.
+        is_forced = bool(grammar and tools) and settings.get("tool_choice", "auto") != "auto"
+        opening = "<tool_call>" if is_forced and "<tool_call>" in self.template.token_ids else ""
         with self._sending:
-            return _read(self._runner.send_chat_completion_request(request), messages, tools)
+            return _read(self._runner.send_chat_completion_request(request), messages, tools, opening)
 
     def _grammar(self, tools: list[Json], settings: Json) -> str | None:
         form = settings.get("response_format", {"type": "text"})
@@ -86,7 +89,8 @@ class Model:
         # Given the chance, SmolLM2 hands off to every agent at once.
         parallel = settings.get("parallel_tool_calls", True) and not self.template.is_smollm2
         if tools and (forced or not self.template.knows_tools):
-            return call_grammar(tools, required=forced or wants_typed_output(tools), parallel=parallel)
+            required = forced or wants_typed_output(tools)
+            return call_grammar(tools, self.template.token_ids, required=required, parallel=parallel)
         return None
 
     def _room_after(self, prompt: str) -> int:
@@ -114,9 +118,8 @@ def _chosen_tools(settings: Json) -> list[Json]:
     raise ValueError(f"tool_choice names {name!r}, which is not one of the tools")
 
 
-def _read(stream: Iterable[Any], messages: list[Json], tools: list[Json]) -> Iterator[Json]:
+def _read(stream: Iterable[Any], messages: list[Json], tools: list[Json], held: str) -> Iterator[Json]:
     """mistralrs's chunks in Chat Completions form, with the markup of calls kept out of the text."""
-    held = ""
     for chunk in stream:
         [choice] = chunk.choices
         text, reason = choice.delta.content or "", choice.finish_reason

@@ -56,6 +56,7 @@ class ChatTemplate:
         self._template = jinja.from_string(self.source)
         self.shows_calls = self.knows_tools and _shows_tool_traffic(self._template)
         added = json.loads((folder / "tokenizer.json").read_bytes())["added_tokens"]
+        self.token_ids: dict[str, int] = {token["content"]: token["id"] for token in added}
         control = (re.escape(token["content"]) for token in added if token["special"])
         self._control_token = re.compile("|".join(control) or "(?!)")
 
@@ -216,14 +217,18 @@ def json_rule(schema: Json) -> str:
     return f"%json {json.dumps({**schema, 'x-guidance': JSON_STYLE})}"
 
 
-def call_grammar(tools: list[Json], *, required: bool, parallel: bool) -> str:
+def call_grammar(tools: list[Json], token_ids: dict[str, int], *, required: bool, parallel: bool) -> str:
     """A Lark grammar for calls to these tools, or else for plain text unless a call is required."""
     more = '(", " call)*' if parallel else ""
+    # A tag that the tokenizer has added is one token, which matches no text.
+    start, end = (
+        f"<[{token_ids[tag]}]>" if tag in token_ids else f'"{tag}"' for tag in ("<tool_call>", "</tool_call>")
+    )
     rules = [
-        'start: "<tool_call>" calls' if required else "start: TEXT | opening calls",
-        'opening[lazy]: TEXT "<tool_call>"',
+        f"start: {start} calls" if required else "start: TEXT | opening calls",
+        f"opening: TEXT {start}" if "<tool_call>" in token_ids else f"opening[lazy]: TEXT {start}",
         "TEXT: /(?s:.*)/",
-        f'calls: "[" call {more} "]</tool_call>"',
+        f'calls: "[" call {more} "]" {end}',
         "call: " + " | ".join(f"call_{number}" for number in range(len(tools))),
     ]
     for number, tool in enumerate(tools):
