@@ -1,14 +1,30 @@
 import os
 import socket
+from dataclasses import replace
 
 import pytest
 from hypothesis import settings
 
+from swarm.models.providers import PROVIDERS, Provider
 from tests.loopback import Loopback
 from tests.modes import MODES, Mode
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--messages", action="store_true", help="run the scenarios of `mode` on the Messages wire"
+    )
+
+
+def pytest_collection_modifyitems(config, items):
+    if config.getoption("messages"):
+        scenarios = (
+            item for item in items if "mode" in item.fixturenames and "serve" not in item.fixturenames
+        )
+        items[:] = [item for item in scenarios if not item.get_closest_marker("chat_only")]
 
 
 @pytest.fixture(autouse=True)
@@ -39,8 +55,11 @@ def server(monkeypatch):
 
 
 @pytest.fixture(params=MODES)
-def mode(request, server):
+def mode(request, server, monkeypatch):
     """Runs the test in every mode, against `server`."""
+    if request.config.getoption("messages"):  # A row is found by its address.
+        row = Provider("claude", server.url, "OPENAI_API_KEY", wire="messages", history_needs_tools=True)
+        monkeypatch.setitem(PROVIDERS, "claude", replace(row, caching=PROVIDERS["anthropic"].caching))
     driver = Mode(request.param)
     yield driver
     driver.close()

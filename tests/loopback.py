@@ -1,4 +1,7 @@
-"""A strict Chat Completions server on loopback: it refuses unknown keys, nulls and unpaired calls."""
+"""A strict Chat Completions server on loopback: it refuses unknown keys, nulls and unpaired calls.
+
+It plays the same scripts on the Messages API, for `pytest --messages`.
+"""
 
 import json
 import re
@@ -9,6 +12,7 @@ from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from swarm.testing import ScriptedClient
+from tests import claude
 
 USAGE = {"prompt_tokens": 10, "completion_tokens": 5, "total_tokens": 15}
 KEYS = {
@@ -71,6 +75,8 @@ class Handler(BaseHTTPRequestHandler):
             return self.send(404, "{}")
         self.server.headers.append(self.headers)
         try:
+            if self.path.endswith("/messages"):
+                return self.answer_as_claude(body)
             check_request(body)
             answer = self.server.model.create(**body)
         except (AssertionError, ValueError) as refusal:
@@ -84,6 +90,27 @@ class Handler(BaseHTTPRequestHandler):
             chunks.append({"choices": [], "usage": usage})
         events = "".join(f"data: {json.dumps(chunk)}\n\n" for chunk in chunks)
         return self.send(200, events + "data: [DONE]\n\n", "text/event-stream")
+
+    def answer_as_claude(self, body):
+        claude.check(body, self.headers)
+        request = claude.as_chat(body)
+        answer = self.server.model.create(**{key: request[key] for key in request.keys() - {"stream"}})
+        [choice], usage = answer["choices"], answer["usage"] or self.server.usage or {}
+        whole = claude.from_chat(body, choice["message"], choice["finish_reason"])
+        whole["usage"] = {
+            "input_tokens": usage.get("prompt_tokens"),
+            "output_tokens": usage.get("completion_tokens"),
+        }
+        if cached := usage.get("prompt_tokens_details", {}).get("cached_tokens"):
+            whole["usage"] |= {
+                "cache_read_input_tokens": cached,
+                "input_tokens": usage["prompt_tokens"] - cached,
+            }
+        if thought := usage.get("completion_tokens_details", {}).get("reasoning_tokens"):
+            whole["usage"]["output_tokens_details"] = {"thinking_tokens": thought}
+        if body.get("stream"):
+            return self.send(200, b"".join(claude.events(whole)).decode(), "text/event-stream")
+        return self.send(200, json.dumps(whole))
 
     def send(self, code, text, kind="application/json"):
         self.send_response(code)

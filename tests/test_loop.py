@@ -61,6 +61,7 @@ def test_a_history_goes_back_without_private_keys_or_nulls(mode, server):
 
 
 @pytest.mark.parametrize("given", [{}, {"parallel_tool_calls": True}, {"parallel_tool_calls": False}])
+@pytest.mark.chat_only
 def test_parallel_tool_calls_is_sent_only_when_set(mode, server, given):
     server.script("OK")
     mode.run(Agent(functions=[ping], **given))
@@ -164,6 +165,7 @@ def test_max_turns_counts_model_calls(mode, server, turns, count, reason):
         ({"refusal": "No."}, "refusal"),
     ],
 )
+@pytest.mark.chat_only
 def test_stop_reason_tells_a_cut_off_from_an_answer(mode, server, reply, reason):
     server.script(reply)
     assert mode.run(Agent()).stop_reason == reason
@@ -265,6 +267,7 @@ def test_debug_prints_each_step_with_escapes_defused(mode, server, capsys):
     assert "\\x1b[2Jdone" in printed
 
 
+@pytest.mark.chat_only
 def test_a_mute_model_is_paid_for_and_its_fallback_answers(mode, server):
     mute = {"content": "", "reasoning_content": "Hm.", "usage": {"total_tokens": 5}}
     server.script(mute, mute, mute, "Hello.")

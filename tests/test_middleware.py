@@ -117,6 +117,7 @@ def test_a_delegates_pause_and_failure_pass_through(mode, server):
     assert calls == ["ask_clerk", "ask_clerk", "pay", "ask_clerk"]
 
 
+@pytest.mark.chat_only
 def test_editing_a_request_in_place_changes_only_what_is_sent(mode, server):
     def redact(turn, request, ask):
         request.history[0]["content"][0]["text"] = "[card]"

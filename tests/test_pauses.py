@@ -153,6 +153,7 @@ def test_resume_keeps_the_options_and_the_context(mode, server, clerk):
     assert [request["model"] for request in server.requests] == ["mine", "mine"]
 
 
+@pytest.mark.chat_only
 def test_execute_tools_false_returns_one_reply_unjudged(mode, server, clerk, done):
     server.script([call("email"), call("nothing", "{")], "Done")
     paused = mode.run(clerk, execute_tools=False)

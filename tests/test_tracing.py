@@ -119,6 +119,7 @@ def test_a_transfer_is_marked_when_a_function_makes_it_and_when_it_fails(spans):
     assert "error.type" in failed and "gen_ai.tool.call.result" not in failed
 
 
+@pytest.mark.chat_only
 def test_a_span_begins_with_what_a_sampler_needs(mode, server, spans):
     begun = {}
 

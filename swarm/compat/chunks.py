@@ -10,6 +10,8 @@ from ..base.effects import Flow, drive, drive_async
 from ..base.text import Json
 from ..middleware import Reply
 from ..models.calls import SIGNATURES
+from ..models.merging import UNSHOWN
+from ..models.messages_turns import CHECKSUM
 
 WHOLE = "whole reply"
 """The key of the last dict that the flow yields."""
@@ -68,6 +70,7 @@ def _sdk_chunk(chunk: Json) -> Any:
     usage = None
     if reply := chunk.get(WHOLE):
         choice, usage = choice | {"delta": _unshown(reply), "finish_reason": reply.finish_reason}, reply.usage
+        choice[UNSHOWN] = {key: reply.message.get(key) for key in ("refusal", CHECKSUM)}
     fields: Json = {"object": "chat.completion.chunk", "choices": [choice], "usage": usage}
     return ChatCompletionChunk.construct(**fields)
 

@@ -199,9 +199,9 @@ def _ask_one_model(run: Run, dialogue: Dialogue, request: Request) -> Flow[tuple
                 return attempt, first_refusal
             continue
         said = attempt.shown or reply.message.get("content") or reply.message.get("tool_calls")
-        if reply.finish_reason != "content_filter" or said:
+        if reply.finish_reason not in ("content_filter", "refusal") or said:
             return attempt, reply
-        step = attempt.step(reply, "content_filter")
+        step = attempt.step(reply, reply.finish_reason)
         if not retreat.go_further("empty"):
             retreat.cuts = retreat.noted  # They did not help.
             return attempt, reply

@@ -52,14 +52,15 @@ class DirectClient(openai.DefaultAioHttpClient):
         )
 
     async def send(self, request: httpx2.Request, *, stream: bool = False, **options: Any) -> httpx2.Response:
+        follows = options.pop("follow_redirects", self.follow_redirects)
         if options or self._proxied or self._is_hooked() or request.url.userinfo or request.method != "POST":
-            return await super().send(request, stream=stream, **options)
+            return await super().send(request, stream=stream, follow_redirects=follows, **options)
         for _ in range(self.max_redirects + 1):
             try:
                 response = await self._exchange(request, stream)
             except _FAILURES as error:
                 raise _as_httpx(error) from None
-            if response.status_code < 300 or not (response.has_redirect_location and self.follow_redirects):
+            if response.status_code < 300 or not (response.has_redirect_location and follows):
                 return response
             # By httpx's rules, which say what becomes of the method, the host, the key and the cookies.
             request = self._build_redirect_request(request, response)

@@ -7,11 +7,12 @@ import weakref
 from collections.abc import AsyncGenerator, Callable
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, NamedTuple
 
 from ..errors import UsageError
 from .keys import Key, KeySource, checked_key
-from .providers import PROVIDERS, Provider, provider_at
+from .providers import PROVIDERS, Provider, is_home, provider_at
 from .sdk import make_client
 
 NO_MODEL = """No model is configured. Do one of these:
@@ -29,7 +30,12 @@ class Learnt:
     """Models that need the Responses API."""
     lacks_responses: bool = False
     """It has only Chat Completions, though its refusals point to the Responses API."""
+    lacks_messages: bool = False
+    """It has only Chat Completions, though its row names the Messages API."""
+    unforced_models: set[str] = field(default_factory=set)
+    """Models that refuse a `tool_choice` that forces a call."""
     refuses_stream_options: bool = False
+    refuses_caching: bool = False
     one_system_message: bool = False
     unreadable: set[int] = field(default_factory=set)
     """Marks of the messages whose reasoning, signatures or ids it refused. See `disowning.py`."""
@@ -80,9 +86,15 @@ class Endpoint:
         return self._given is not None or self.provider.openai_models
 
     @property
-    def is_openai_itself(self) -> bool:
-        address = str(getattr(self._given, "base_url", None) or self.provider.base_url or "")
-        return self.provider.name == "openai" and provider_at(address).name == "openai"
+    def is_given(self) -> bool:
+        return self._given is not None
+
+    @cached_property
+    def is_at_home(self) -> bool:
+        """Whether the address is the provider's own. A gateway in its place may refuse what it would take."""
+        return is_home(
+            self.provider, str(getattr(self._given, "base_url", None) or self.provider.base_url or "")
+        )
 
     def closers(self) -> list[Any]:
         """Forget the clients made so far. Returns what closes those that this loop or thread can."""

@@ -7,18 +7,22 @@ from typing import Any
 from ..base.effects import Flow
 from ..base.text import Json, clip, json_bytes, parse_json
 from ..errors import UsageError
+from .caching import refuses_cache_markers
 from .chat import ChatWire
 from .disowning import refuses_its_own, without_unreadable
 from .endings import NoAnswerError
+from .endpoints import Endpoint
 from .merging import Reply
+from .messages import MessagesWire
 from .reading import Reader
 from .request import Request
 from .responses import ResponsesWire
 from .retirements import retirement_notice, warn_once
+from .sdk import is_stock_client
 from .transport import offers_responses
 from .wire import Wire
 
-WIRES: dict[str, Wire] = {"chat": ChatWire(), "responses": ResponsesWire()}
+WIRES: dict[str, Wire] = {"chat": ChatWire(), "responses": ResponsesWire(), "messages": MessagesWire()}
 """By the name that a provider's row gives as its `wire`."""
 
 RETRIES = 2
@@ -28,7 +32,8 @@ REJECTED_CALL = "[The server refused your tool call. Call only the tools offered
 
 def ask(request: Request, speaker: str) -> Flow[Reply]:
     """Send a request, and read its reply. Yields Swarm's stream chunks for `speaker` as they arrive."""
-    if (notice := retirement_notice(request.model)) and request.endpoint.is_openai_itself:
+    is_openai = request.endpoint.provider.name == "openai"
+    if is_openai and (notice := retirement_notice(request.model)) and request.endpoint.is_at_home:
         warn_once(notice)
     retries, drops, reader = RETRIES, 0, None
     while True:
@@ -49,11 +54,12 @@ def ask(request: Request, speaker: str) -> Flow[Reply]:
             elif retries and _is_rejected_call(error):
                 retries -= 1
                 request = _telling(request, REJECTED_CALL.format(clip(str(error), 500)))
-            elif not (refuses_its_own(error, request) or wire.learn_from(error, request, body)):
+            elif not _has_learnt(error, request, wire, body):
                 _advise(error, request, speaker)
                 raise
             continue
         if not (fault := reader.fault):
+            wire.note(reply.message, request, body)
             return reply
         if not retries or (reader.said and not fault.told):
             yield from reader.close()
@@ -61,6 +67,15 @@ def ask(request: Request, speaker: str) -> Flow[Reply]:
         retries -= 1
         if fault.told:
             request = _telling(request, fault.told, reply.message["content"] if reader.said else None)
+
+
+def _has_learnt(error: Exception, request: Request, wire: Wire, body: Json) -> bool:
+    """Whether a refusal has told how to ask instead."""
+    return (
+        refuses_its_own(error, request)
+        or refuses_cache_markers(error, request)
+        or wire.learn_from(error, request, body)
+    )
 
 
 def _telling(request: Request, note: str, said: str | None = None) -> Request:
@@ -98,14 +113,23 @@ def may_fall_back(error: Exception, request: Request, streamed: bool) -> bool:
 
 
 def wire_for(request: Request) -> Wire:
-    """The row's wire, except for the models that Chat Completions cannot serve."""
+    """The row's wire, unless the model or the client needs another."""
     name = request.endpoint.provider.wire
     if name == "chat" and _needs_responses(request):
         return WIRES["responses"]
+    if name == "messages" and not _may_speak_messages(request.endpoint):
+        return WIRES["chat"]
     if name not in WIRES:
         provider = request.endpoint.provider.name
         raise UsageError(f"Provider {provider!r} names the wire {name!r}. Known: {', '.join(WIRES)}.")
     return WIRES[name]
+
+
+def _may_speak_messages(endpoint: Endpoint) -> bool:
+    """Not through a client that the app made, mocked or wrapped, as it expects Chat Completions."""
+    if endpoint.is_given or endpoint.learnt.lacks_messages:
+        return False
+    return is_stock_client(endpoint.client, endpoint.client.chat.completions)
 
 
 def _needs_responses(request: Request) -> bool:

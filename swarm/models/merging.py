@@ -16,6 +16,8 @@ _KNOWN = frozenset(
     {"role", "content", "tool_calls", "function_call", "index", "name", "channel"}
     | {"sender", "delim", "event", "response"}
 )
+UNSHOWN = "unshown"
+"""Beside a finish reason: fields for the message that are no part of the stream."""
 REFUSED = "The model refused to answer."
 MALFORMED = (AttributeError, LookupError, TypeError, RecursionError)
 """What reading JSON of the wrong shape raises. Catching these is cheaper than checking every chunk."""
@@ -79,6 +81,8 @@ class Merger:
             if ending == "error":
                 raise _failure(choice.get("error") or f"finish_reason was {reason!r}")
             self.finish_reason = ending if ending in CUT_SHORT else well_formed(reason)
+            if unshown := choice.get(UNSHOWN):
+                self._extras |= {key: value for key, value in unshown.items() if value and key not in _KNOWN}
         if not (delta := choice.get("delta")):
             return None
         content = delta.get("content")

@@ -21,7 +21,7 @@ class Provider:
     """It may have OpenAI's models under their own names, and so this library's default."""
     hosts: tuple[str, ...] = ()
     """Host suffixes that identify it, beside its own address."""
-    wire: Literal["chat", "responses"] = "chat"
+    wire: Literal["chat", "responses", "messages"] = "chat"
     responses_models: str | None = None
     """A pattern for the models that take tools only on the Responses API."""
     replay: tuple[str, ...] = ()
@@ -45,6 +45,12 @@ class Provider:
     """It refuses tool traffic in a request that offers no tools, so that is rewritten as text."""
     description_limit: int | None = None
     renamed_settings: Mapping[str, str] = field(default_factory=dict)
+    dropped_settings: Mapping[str, str] = field(default_factory=dict)
+    """Model settings that are left out, each with a pattern for the models that refuse it."""
+    unforced_models: str | None = None
+    """A pattern for the models that refuse a `tool_choice` that forces a call."""
+    caching: Mapping[str, str] = field(default_factory=dict)
+    """How a request asks for caching, each way with a pattern for the models that take it. See `caching.py`."""
     one_system_message: bool = False
     """It refuses or ignores all but one, so they are joined at the front."""
     schema_rules: tuple[Literal["plain_root", "string_enums"], ...] = ()
@@ -86,6 +92,12 @@ def provider_at(url: str) -> Provider:
     return Provider(address, needs_key=False)
 
 
+def is_home(row: Provider, url: str) -> bool:
+    """Whether an address is the one that the table gives a provider, or one of its `hosts`."""
+    address = _address(url)
+    return address == _address(PROVIDERS.get(row.name, row).base_url or "") or address.endswith(row.hosts)
+
+
 def _address(url: str) -> str:
     host_and_port = urlsplit(url).netloc.rpartition("@")[2].lower()
     return host_and_port.replace("127.0.0.1", "localhost")
@@ -93,6 +105,14 @@ def _address(url: str) -> str:
 
 _NEW_LIMIT = {"max_tokens": "max_completion_tokens"}
 _OLD_LIMIT = {"max_completion_tokens": "max_tokens"}
+_ALL = ".*"
+# Written as exceptions, since each new Claude has kept what its predecessor dropped.
+_FIXED_SAMPLING = r"claude-(?!3|(haiku|sonnet|opus)-4(-[0-6]\b|-\d{8}|$))"
+_UNFORCED = r"claude-(?!3|haiku|(sonnet|opus)-4|(sonnet|opus|fable|mythos)-5(-\d{8})?$)"
+_ONLY_OPENAIS = (
+    "seed n frequency_penalty presence_penalty logit_bias logprobs top_logprobs prediction audio modalities "
+    "store verbosity prompt_cache_key prompt_cache_options prompt_cache_retention"
+)
 
 for _row in (
     Provider(
@@ -104,6 +124,7 @@ for _row in (
         hosted_tools_wire="responses",
         schema_rules=("plain_root",),
         renamed_settings=_NEW_LIMIT,
+        caching={"key": _ALL, "breakpoint": r"gpt-(5\.([6-9]|\d\d)|[6-9])"},
     ),
     Provider(
         "azure",
@@ -119,6 +140,14 @@ for _row in (
         "https://api.anthropic.com/v1",
         "ANTHROPIC_API_KEY",
         openai_models=False,
+        wire="messages",
+        caching={"blocks": _ALL},
+        unforced_models=_UNFORCED,
+        dropped_settings={
+            **dict.fromkeys(_ONLY_OPENAIS.split(), _ALL),
+            **dict.fromkeys(("temperature", "top_p", "top_k"), _FIXED_SAMPLING),
+            "reasoning_effort": r"claude-(3|haiku-4|sonnet-4-5)",
+        },
         strict_turns=True,
         history_needs_tools=True,
         schema_rules=("plain_root",),
@@ -163,6 +192,7 @@ for _row in (
         "OPENROUTER_API_KEY",
         openai_models=False,
         replay=("reasoning_details",),
+        caching={"parts": "~?anthropic/"},
         schema_rules=("plain_root", "string_enums"),
         strict_turns=True,
         history_needs_tools=True,

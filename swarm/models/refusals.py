@@ -8,7 +8,7 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
-from ..errors import ModelError
+from ..errors import ModelError, UsageError
 from .complaints import Complaint, complaint_in
 
 Refusal = Literal["content", "media", "size", "unknown"]
@@ -26,6 +26,10 @@ class RefusedError(ModelError):
     def __init__(self, message: str, refusal: Refusal = "unknown") -> None:
         super().__init__(message)
         self.refusal = refusal
+
+
+class LackingPartError(RefusedError, UsageError):
+    """A wire has no such content part. It is a refusal too, so that a conversation can go on without the part."""
 
 
 @dataclass(frozen=True)

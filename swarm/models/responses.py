@@ -5,6 +5,7 @@ from typing import Any
 
 from ..base.effects import Flow
 from ..base.text import Json
+from .caching import with_cache_markers
 from .chat import chat_body, wants_one_system_message
 from .request import Request
 from .responses_input import translated
@@ -17,7 +18,7 @@ REPLAYED = (ITEMS, "phase")
 
 class ResponsesWire(Wire):
     def request(self, request: Request) -> Json:
-        return translated(chat_body(request, REPLAYED))
+        return translated(with_cache_markers(chat_body(request, REPLAYED), request))
 
     def send(self, client: Any, body: Json) -> Flow[Any]:
         return post(client, client.responses, "/responses", body)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..base.text import Json, content_text
 from ..errors import UsageError
-from .refusals import RefusedError
+from .refusals import LackingPartError
 from .responses_output import AFTER, ITEMS
 
 _RENAMED = {"max_tokens": "max_output_tokens", "max_completion_tokens": "max_output_tokens"}
@@ -18,10 +18,6 @@ _LACKING: dict[str, Any] = {
 }
 """The settings that it lacks, each with the value that asks for nothing."""
 _ENCRYPTED = "reasoning.encrypted_content"
-
-
-class LackingPartError(RefusedError, UsageError):
-    """It is a refusal too, so that a conversation that holds the part can go on without it."""
 
 
 def translated(chat: Json) -> Json:

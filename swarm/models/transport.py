@@ -24,13 +24,13 @@ _OPTION_NAMES = dict(zip(SDK_OPTIONS, ("headers", "params", "timeout"), strict=T
 _HEARTBEATS = ("ping", "keepalive", "keep_alive", "heartbeat", "response.in_progress", "response.queued")
 
 
-def post(client: Any, resource: Any, path: str, request: Json) -> Flow[Any]:
+def post(client: Any, resource: Any, path: str, request: Json, **options: Any) -> Flow[Any]:
     """Returns a stock client's HTTP response, unread so that we can limit it, or what another's `create` gives."""
     if not is_stock_client(client, resource):
         return (yield create(resource, request))
     response_type, unset = post_defaults()
     body = dict(request)
-    options = {name: body.pop(key) for key, name in _OPTION_NAMES.items() if key in body}
+    options |= {name: body.pop(key) for key, name in _OPTION_NAMES.items() if key in body}
     body |= body.pop("extra_body", None) or {}
     kind = type(client).__name__
     # Azure's client reads the deployment from the body, so it needs a dict.

@@ -32,6 +32,9 @@ class Wire(ABC):
     def stream_reader(self) -> Callable[[Json], Json] | None:
         """What turns each event of one stream into a chat chunk. None if the events are that already."""
 
+    def note(self, message: Json, request: Request, body: Json) -> None:  # noqa: B027
+        """Add to a reply what later requests need to know of the one that it answers."""
+
     def learn_from(self, error: Exception, request: Request, body: Json) -> bool:
         """Note on the endpoint how a refusal says to ask instead. True if asking again may now work."""
         return False

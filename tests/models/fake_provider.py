@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
 
+from tests import claude
 from tests.models import dialects, rules
 
 DROP, STALL = "drop", "stall"
@@ -67,13 +68,24 @@ class Handler(BaseHTTPRequestHandler):
             self.headers.get("authorization", "").removeprefix("Bearer "),
         ):
             return failure(401, "wrong key")
+        on_messages = self.path.endswith("/messages")
         try:
-            rules.check_responses(body) if on_responses else rules.check_chat(server.name, body)
+            if on_messages:
+                claude.check(body, self.headers)
+            elif on_responses:
+                rules.check_responses(body)
+            else:
+                rules.check_chat(server.name, body)
             reply = server.model(body) if server.model else server.replies.pop(0)
         except (AssertionError, LookupError, TypeError, ValueError) as broken:
             return failure(400, f"{server.name} refuses: {broken!r}")
+        if callable(reply):
+            reply = reply(body)
         if isinstance(reply, Raw):
             return reply
+        if on_messages:
+            whole = claude.from_chat(body, *dialects.message_of("anthropic", reply))
+            return Raw(whole, claude.events(whole))
         if on_responses:
             whole = dialects.responses_whole(reply)
             return Raw(whole, dialects.responses_events(whole))

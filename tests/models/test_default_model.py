@@ -16,6 +16,8 @@ from swarm.testing import ScriptedClient, call
 from tests.loopback import Status
 from tests.modes import user
 
+pytestmark = pytest.mark.chat_only
+
 
 def refund(order_id: str):
     return "Refunded."

@@ -58,7 +58,7 @@ def test_an_empty_response_is_asked_for_again(serve, mode):
     assert (response.messages[-1]["content"], response.usage.cached_tokens) == ("Hello", 8)
 
 
-@pytest.mark.parametrize("provider", ["openai", "mistral", "anthropic"])
+@pytest.mark.parametrize("provider", ["openai", "mistral", "openrouter"])
 def test_the_model_is_told_in_one_request_only(provider, serve, mode):
     call = ("get_weather", {"city": "Oslo"})
     server = serve(provider, call, says(None), call, "Rain.")

@@ -127,7 +127,7 @@ def test_branches_at_the_root_become_one_object(key, serve):
 
     Swarm(provider="anthropic").run(Agent(functions=[tool]), user())
 
-    sent = server.requests[0]["tools"][0]["function"]["parameters"]
+    sent = server.requests[0]["tools"][0]["input_schema"]
     assert key not in sent and key in sent["description"] and key in tool["function"]["parameters"]
     assert (sent["type"], list(sent["properties"])) == ("object", ["kind", "id", "name"])
     assert sent["required"] == (["kind", "id"] if key == "allOf" else ["kind"])

@@ -34,6 +34,7 @@ def test_every_spelling_of_no_arguments(mode, server, nothing):
     assert response.messages[1]["content"] == "pong"
 
 
+@pytest.mark.chat_only
 def test_arguments_as_an_object_are_stored_as_text(mode, server):
     server.script(raw_call("add", {"a": 1}), "Done")
     response = mode.run(Agent(functions=[add]))
@@ -44,6 +45,7 @@ def test_arguments_as_an_object_are_stored_as_text(mode, server):
 @pytest.mark.parametrize(
     "broken", ['{"a":1,"b":', '{"a":1}{"a":2}', "[1]", '{"a":NaN}', '{"a":' + "[" * 5000]
 )
+@pytest.mark.chat_only
 def test_broken_json_is_never_run_and_never_replayed(mode, server, broken):
     server.script(call("add", broken), "Sorry")
     response = mode.run(Agent(functions=[add]))

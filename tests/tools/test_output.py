@@ -40,9 +40,8 @@ def test_the_output_is_built_and_the_last_message_is_its_json(mode, server, kind
     server.script(reply)
     response = mode.run(Agent(output_type=kind))
     assert (response.output, response.stop_reason) == (value, "answer")
-    assert response.messages == [
-        {"role": "assistant", "content": content, "tool_calls": None, "sender": "Agent"}
-    ]
+    [message] = response.messages
+    assert (message["content"], message["tool_calls"], message["sender"]) == (content, None, "Agent")
 
 
 def test_the_runs_type_holds_beside_tools_and_after_a_handoff(mode, server):

@@ -1,0 +1,75 @@
+"""Asking for a prompt's start to be cached, on Chat Completions and Responses. A row's `caching` names the rules."""
+
+import re
+import zlib
+from collections.abc import Callable
+
+from ..base.text import Json
+from .request import Request
+from .sdk import is_stock
+
+CACHE_CONTROL = {"type": "ephemeral"}
+_FIELDS = re.compile(r"prompt_cache_(key|breakpoint)|cache_control")
+
+
+def with_cache_markers(body: Json, request: Request) -> Json:
+    """Not for a mocked or wrapped `create`, whose owner expects the messages as they were written."""
+    endpoint = request.endpoint
+    if endpoint.is_at_home and not endpoint.learnt.refuses_caching and endpoint.provider.caching:
+        for rule in _rules_for(request) if is_stock(endpoint.client.chat.completions) else ():
+            RULES[rule](body, request)
+    return body
+
+
+def refuses_cache_markers(error: Exception, request: Request) -> bool:
+    """If so, that is noted."""
+    endpoint = request.endpoint
+    if getattr(error, "status_code", None) not in (400, 422) or endpoint.learnt.refuses_caching:
+        return False
+    endpoint.learnt.refuses_caching = bool(endpoint.provider.caching and _FIELDS.search(str(error)[:2000]))
+    return endpoint.learnt.refuses_caching
+
+
+def asks_for(rule: str, request: Request) -> bool:
+    pattern = request.endpoint.provider.caching.get(rule)
+    return bool(pattern is not None and re.match(pattern, request.model))
+
+
+def _rules_for(request: Request) -> list[str]:
+    return [rule for rule in RULES if asks_for(rule, request)]
+
+
+def _key(body: Json, request: Request) -> None:
+    """One for all conversations with these instructions, so that they share what the breakpoint saved."""
+    if "prompt_cache_key" not in request.settings:
+        body["prompt_cache_key"] = f"swarm-{zlib.crc32(request.instructions.encode(errors='replace')):08x}"
+
+
+def _breakpoint(body: Json, request: Request) -> None:
+    """The provider sets another by itself, at the end."""
+    if request.instructions and not _has_own_markers(body, "prompt_cache_breakpoint"):
+        _mark(body, 0, {"prompt_cache_breakpoint": {"mode": "explicit"}})
+
+
+def _parts(body: Json, request: Request) -> None:
+    """On parts, as OpenRouter takes a request-wide marker to mean that only some of its upstreams may serve it."""
+    if not (_has_own_markers(body, "cache_control") or request.setting("cache_control")):
+        for position in (0, -1) if request.instructions else (-1,):
+            _mark(body, position, {"cache_control": CACHE_CONTROL})
+
+
+def _has_own_markers(body: Json, field: str) -> bool:
+    """A request may hold only four, so an app that places any places all."""
+    contents = (message["content"] for message in body["messages"])
+    parts = (part for content in contents if isinstance(content, list) for part in content)
+    return any(isinstance(part, dict) and field in part for part in parts)
+
+
+def _mark(body: Json, position: int, marker: Json) -> None:
+    messages = body["messages"]
+    if content := messages[position]["content"]:
+        *earlier, last = content if isinstance(content, list) else [{"type": "text", "text": content}]
+        messages[position] = messages[position] | {"content": [*earlier, last | marker]}
+
+
+RULES: dict[str, Callable[[Json, Request], None]] = {"key": _key, "breakpoint": _breakpoint, "parts": _parts}
