@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 
-.PHONY: demo bank test check test-local test-servers test-kills test-workers test-soak bench bench-tasks constraints
+.PHONY: demo bank test check test-messages test-local test-servers test-kills test-workers test-soak bench bench-tasks constraints
 
 demo: $(VENV)/demo-ready  ## One real conversation, on your provider or on a small local model
 	$(BIN)/python -m examples.demo
@@ -18,6 +18,9 @@ check: $(VENV)/dev-ready  ## Lint, types and import layers
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+test-messages: $(VENV)/dev-ready  ## The same scenarios, on Anthropic's Messages API
+	$(BIN)/pytest -n auto --maxprocesses 4 --messages
 
 test-local: $(VENV)/dev-ready  ## The real local model (a 3.4 GB download)
 	$(BIN)/pytest -m real_model -s
