@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from .tools.function import tool
     from .types import CallId, Image, PendingCall, Response, Result
 
+__version__ = "0.2.0"
 __all__ = [
     "Agent", "AsyncStream", "AsyncSwarm", "Blocked", "CallId", "Human", "Image", "Middleware", "PendingCall",
     "Provider", "Response", "Result", "Retry", "Stream", "Swarm", "SwarmError", "ToolError", "add_provider", "tool",

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Sequence
+from typing import Annotated
 
 import typer
 
@@ -11,6 +12,7 @@ from .deploy import serve, worker
 from .eval import evaluate
 from .graph import graph
 from .inspect import check, show
+from .listing import list_conversations
 
 _BAD_INPUT = (UsageError, UnknownConversationError, MissingExtraError)
 
@@ -24,8 +26,20 @@ app = typer.Typer(
 )
 
 
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        from .. import __version__
+
+        typer.echo(f"swarm {__version__}")
+        raise typer.Exit
+
+
 @app.callback()
-def _about() -> None:
+def _about(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
     """Talk to, test, inspect and serve a swarm of agents."""
 
 
@@ -35,6 +49,7 @@ app.command("eval")(evaluate)
 app.command()(check)
 app.command()(graph)
 app.command("serve")(serve)
+app.command("list")(list_conversations)
 app.command()(show)
 app.command()(worker)
 

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 from typer import Argument, Exit, Option, echo
 
 from ..errors import UsageError, require
-from .options import StoreOption
+from .options import StoreOption, existing_store
 
 if TYPE_CHECKING:
     from ..agent import Agent
@@ -55,13 +55,9 @@ def check(
 
 
 def _stranded(url: str, roots: list["Agent"], prefix: str | None) -> list["Finding"]:
-    require("sqlalchemy", "store")
-    from ..store import Store
-    from ..stranded import stranded
+    with closing(existing_store(url)) as store:
+        from ..stranded import stranded
 
-    with closing(Store(url)) as store:
-        if not store.exists():  # A mistyped address must not pass.
-            raise UsageError(f"Nothing has been stored in {store.database}.")
         return stranded(store, roots, prefix)
 
 

@@ -1,8 +1,13 @@
-"""Arguments and options that several commands take. Each defaults to None."""
+"""Arguments and options that several commands take. Each option defaults to None."""
 
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from typer import Argument, Option
+
+from ..errors import UsageError, require
+
+if TYPE_CHECKING:
+    from ..store import Store
 
 AgentArgument = Annotated[
     str, Argument(metavar="AGENT", help="The starting agent, as file.py:attribute or module:attribute.")
@@ -28,3 +33,15 @@ ContextOption = Annotated[
         help="Context variables, or a function from a conversation id to them.",
     ),
 ]
+
+
+def existing_store(url: str) -> "Store":
+    """For commands that only read. A mistyped address must not pass for an empty store."""
+    require("sqlalchemy", "store")
+    from ..store import Store
+
+    store = Store(url)
+    if not store.exists():
+        store.close()
+        raise UsageError(f"Nothing has been stored in {store.database}.")
+    return store

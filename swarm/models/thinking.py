@@ -1,5 +1,7 @@
 """Reasoning that a server leaves in tags at the start of a reply's text."""
 
+from ..base.receiving import NOTE_START
+
 _CLOSERS = {
     "<think>": "</think>",
     "<thinking>": "</thinking>",
@@ -8,6 +10,7 @@ _CLOSERS = {
     "[THINK]": "[/THINK]",
     "◁think▷": "◁/think▷",
     "</think>": "",  # The template opened it, and the model had nothing to think.
+    NOTE_START: ".]",  # A small model may copy one of our notes, which is nothing to tell the user.
 }
 FIRST_CHARACTERS = frozenset(opener[0] for opener in _CLOSERS)
 

@@ -1,10 +1,8 @@
 """The REPL's slash commands. Each one's docstring is its line in /help."""
 
 import shlex
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
-
-from rich.table import Table
 
 from ..agent import Agent, as_list
 from ..base.effects import finish
@@ -13,12 +11,12 @@ from ..base.showing import for_record
 from ..base.text import clip
 from ..errors import UsageError
 from ..graph import reachable
-from ..schemas.steps import Step
 from ..tools.toolbox import toolbox
 from .keyboard import ask
-from .printer import arguments_text, json_text
-from .screen import Part, named, styled
+from .printer import json_text
+from .screen import named
 from .session import Round, Session
+from .why import explain, last_handoff
 
 _CASES = "cases.yaml"
 
@@ -30,7 +28,9 @@ class Commands:
     def help(self, _: str) -> None:
         """| List these commands."""
         usages = ((name, *(getattr(self, name[1:]).__doc__ or "|").split("|")) for name in NAMES)
-        self._table([(f"{name} {arguments}".strip(), [about.strip()]) for name, arguments, about in usages])
+        self._session.screen.table(
+            [(f"{name} {arguments}".strip(), [about.strip()]) for name, arguments, about in usages]
+        )
         self._say(("Ctrl-C cancels a turn. Ctrl-D leaves.", "dim"))
 
     def agent(self, name: str) -> None:
@@ -47,7 +47,7 @@ class Commands:
             gates = each.enabled if isinstance(each.enabled, dict) else {"all": each.enabled}
             gated = ", ".join(self._gated(name, [gate]) for name, gate in gates.items() if gate is not True)
             servers.append(f"those of MCP server {each.server_name}" + (f": {gated}" if gated else ""))
-        self._table(
+        self._session.screen.table(
             [
                 ("agent", [named(session.agent.name), self._gated("", [session.agent.enabled])]),
                 ("tools", [", ".join([*tools, *servers]) or "none"]),
@@ -60,39 +60,11 @@ class Commands:
         shown = for_record(((key,), value) for key, value in self._session.context.items())
         if not shown:
             return self._say("There are no context variables.")
-        return self._table([(key, [json_text(value)]) for key, value in shown.items()])
+        return self._session.screen.table([(key, [json_text(value)]) for key, value in shown.items()])
 
     def why(self, _: str) -> None:
-        """| Explain the last handoff: what the agent was told, was offered and chose."""
-        turn = self._last_handoff()
-        if turn is None:
-            self._say("There has been no handoff yet.")
-            steps = [
-                step
-                for each in self._session.turns
-                for step in each.steps
-                if step.tools is not None and not step.aside
-            ]
-            withheld = self._withheld(steps[-1]) if steps else ""
-            return self._table([("not enabled", [withheld])]) if withheld else None
-        steps = [step for step in turn.steps if not step.parent_id]
-        at, handoff = [(at, step) for at, step in enumerate(steps) if step.handoff][-1]
-        asked = next(
-            (step for step in reversed(steps[:at]) if step.kind == "model" and not step.aside), Step()
-        )
-        self._say(named(handoff.agent or ""), " handed to ", named(handoff.handoff or ""))
-        rows: dict[str, list[Part]] = {
-            "message": [turn.record.task or ""],
-            "model": [asked.model or ""],
-            "instructions": [asked.instructions or ""],
-            "offered": self._offered(asked),
-            "not enabled": [self._withheld(asked)],
-            "said": [asked.text],
-            "chose": [(handoff.tool or "", "bold"), f"({arguments_text(handoff.arguments)})"],
-            "context": [arguments_text(handoff.context_change or {})],
-        }
-        self._table([(label, parts) for label, parts in rows.items() if any(parts)])
-        return self._say(("If that was wrong, /case AGENT saves it as an eval case.", "dim"))
+        """| Explain the last handoff, and why the last message had none."""
+        explain(self._session.turns, self._agents(), self._session.screen)
 
     def case(self, arguments: str) -> None:
         """AGENT [FILE.yaml] | Save an eval case: the last handoff should have gone to AGENT."""
@@ -149,54 +121,25 @@ class Commands:
             return turns
         raise UsageError("No message has been answered yet.")
 
-    def _last_handoff(self) -> Round | None:
-        turns = reversed(self._session.turns)
-        return next((t for t in turns if any(step.handoff and not step.parent_id for step in t.steps)), None)
-
     def _turn_in_question(self) -> Round:
         """If messages have followed the last handoff, the fault may as well be one that did not happen."""
         latest = self._answered()[-1]
-        handoff = self._last_handoff() or latest
+        handoff = last_handoff(self._session.turns) or latest
         if handoff is latest:
             return latest
-        self._table([("1", [_quoted(handoff), " (the last handoff)"]), ("2", [_quoted(latest)])])
+        self._session.screen.table(
+            [("1", [_quoted(handoff), " (the last handoff)"]), ("2", [_quoted(latest)])]
+        )
         answer = ask(self._session.screen, "Which message? 1 or 2 › ")
         if answer not in ("1", "2"):
             raise UsageError("That is neither 1 nor 2, so no case was saved.")
         return handoff if answer == "1" else latest
-
-    def _offered(self, asked: Step) -> list[Part]:
-        """With their descriptions, since those are what the model chose by."""
-        agent = next((each for each in self._agents() if each.name == asked.agent), None)
-        about = {name: tool.schema["function"] for name, tool in toolbox(agent).items()} if agent else {}
-        parts: list[Part] = []
-        for name in asked.tools or ():
-            description = " ".join((about.get(name, {}).get("description") or "").split())
-            parts += "\n", name, (f"  {description}", "dim")
-        return parts[1:]
-
-    def _withheld(self, asked: Step) -> str:
-        agent = next((each for each in self._agents() if each.name == asked.agent), None)
-        missing = [
-            tool
-            for tool in (toolbox(agent).values() if agent else ())
-            if tool.name not in (asked.tools or ())
-        ]
-        return "\n".join(f"{tool.name} ({condition(tool.gates)})" for tool in missing if tool.gates)
 
     def _gated(self, name: str, gates: Sequence[Gate]) -> str:
         if not (text := condition(gates)):
             return name
         is_open = finish(all_open(gates, self._session.context))
         return f"{name} ({text}: {'open' if is_open else 'closed'} now)"
-
-    def _table(self, rows: Iterable[tuple[str, list[Part]]]) -> None:
-        table = Table.grid(padding=(0, 2))
-        table.add_column(style="dim", overflow="fold")
-        table.add_column(overflow="fold")
-        for label, parts in rows:
-            table.add_row(styled(f"  {label}"), styled(*parts))
-        self._session.screen.console.print(table)
 
 
 def _quoted(turn: Round) -> str:

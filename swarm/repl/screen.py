@@ -2,7 +2,7 @@
 
 import io
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import ExitStack, redirect_stderr, redirect_stdout
 from functools import cache
 from itertools import cycle
@@ -11,6 +11,7 @@ from typing import Any, TextIO, cast
 from rich.console import Console, RenderableType
 from rich.live import Live
 from rich.spinner import Spinner
+from rich.table import Table
 from rich.text import Text
 
 from ..base.text import printable, well_formed
@@ -43,6 +44,14 @@ class Screen:
         self._moving = ExitStack()
         self._blocks: Blocks | None = None
         self._held = self._last = ""
+
+    def table(self, rows: Iterable[tuple[str, list[Part]]]) -> None:
+        table = Table.grid(padding=(0, 2))
+        table.add_column(style="dim", overflow="fold")
+        table.add_column(overflow="fold")
+        for label, parts in rows:
+            table.add_row(styled(f"  {label}"), styled(*parts))
+        self.console.print(table)
 
     def line(self, *parts: Part) -> None:
         self.settle()

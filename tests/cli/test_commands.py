@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from swarm import Swarm
+from swarm import Agent, Swarm
 from swarm.testing import call
 from tests.loopback import Status
 
@@ -163,3 +163,36 @@ def test_check_sees_agents_in_the_modules_that_the_app_imports(swarm, project):
     assert (ran.code, ran.err) == (1, "")
     assert "(front.py:3)" in ran.out and "role= is ignored" in ran.out and "Lost: No handoff" in ran.out
     assert "Lost:" not in swarm("check", "front.py:top", "desks.py:lost").out
+
+
+def test_the_version_is_the_changelogs_latest(swarm):
+    latest = re.search(r"^## (.*)", (Path(__file__).parents[2] / "CHANGELOG.md").read_text(), re.M)[1]
+    assert (swarm("--version").out, swarm("--version").code) == (f"swarm {latest}\n", 0)
+
+
+def test_list_shows_stored_conversations_by_page_and_by_filter(swarm, server):
+    server.script("Hi", call("transfer_to_sales"), "Hi", call("to_refunds"), call("refund", order="A"))
+    for id in ("ada/1", "ada/2", "bob 1"):
+        swarm("run", "app.py:triage", "Hi", *STORED[:3], id)
+
+    def listed(*options):
+        return [
+            line.split(maxsplit=4)[2:] for line in swarm("list", *STORED[:2], *options).out.splitlines()[1:]
+        ]
+
+    bob, sales, triage = ["1", "Refunds", "bob 1"], ["-", "Sales", "ada/2"], ["-", "Triage", "ada/1"]
+    assert listed() == [bob, sales, triage]
+    assert (listed("--pending"), listed("--agent", "Sales")) == ([bob], [sales])
+    assert listed("--prefix", "ada/", "--offset", "1") == [triage]
+    page = swarm("list", *STORED[:2], "--limit", "1", "--json")
+    assert json.loads(page.out).items() >= {"id": "bob 1", "pending": 1}.items() and "--offset 1" in page.err
+    assert swarm("list", *STORED[:2], "--prefix", "eve").err == "No conversation fits.\n"
+
+
+def test_list_refuses_a_store_that_is_not_there_and_shows_names_as_text(swarm, server):
+    ran = swarm("list", *STORED[:2])
+    assert (ran.code, Path("s.db").exists()) == (2, False) and "Nothing has been stored" in ran.err
+    server.script("Hi")
+    with Swarm(store=STORED[1]) as client:
+        client.run(Agent(name="A\x1b[2J\nB"), [{"role": "user", "content": "Hi"}], conversation_id="c")
+    assert swarm("list", *STORED[:2]).out.splitlines()[1].endswith("A\\x1b[2J B  c")

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from swarm import Agent
+from swarm.base.receiving import NOTE_START
 from tests.models.dialects import delta, entry
 from tests.models.fake_provider import Raw
 from tests.models.scenes import assert_stream_agrees, on_responses, responds, says, weather_agent
@@ -18,6 +19,8 @@ OSLO, ROME = '{"city": "Oslo"}', '{"city": "Rome"}'
     [
         ("<think>a < b</th></think>\n\nHi", "a < b</th>", "Hi"),
         (" \n<thinking>Hm.</thinking>Hi <think>x</think>", "Hm.", "Hi <think>x</think>"),
+        (f"{NOTE_START}do your part.]\nHi", "do your part", "Hi"),
+        ("[A note on fees] Hi", None, "[A note on fees] Hi"),
         ("[THINK]a[/THINK] <think>b</think><b>Hi", "ab", "<b>Hi"),
         ("<think>\n\n</think>\nHi", None, "Hi"),
         ("</think>Hi", None, "Hi"),

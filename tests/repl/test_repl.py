@@ -210,10 +210,29 @@ def test_context_shows_no_secrets(chat):
 
 def test_why_shows_what_the_agent_saw_and_chose(chat, server):
     server.script(call("transfer_to_sales", reason="a kettle"), "Hello.", "Bye.")
-    before, after = chat(TRIAGE, "/why", "My kettle broke", "Oh", "/why").split("Bye.")
-    assert "no handoff yet" in before
+    before, after = chat(TRIAGE, "/why", "My kettle broke", "Oh", "/why").split("Bye.", 1)
+    assert "No agent has answered yet" in before
     facts = ["Triage handed to Sales", "My kettle broke", "Route the customer.", "transfer_to_refund_desk"]
     assert all(fact in " ".join(after.split()) for fact in [*facts, "New purchases.", 'reason="a kettle"'])
+
+
+@pytest.mark.parametrize(
+    ("agent", "replies", "facts"),
+    [
+        (TRIAGE, ["I will transfer you to Sales."], ["offered transfer_to_sales", "routes_only=True"]),
+        (TRIAGE, ["We sell none."], ["Triage kept the last message", "only the name of Refund Desk"]),
+        (SALES, ["No."], ["Kettles?", "said No.", "nobody to hand to"]),
+        (
+            Agent(handoffs=[Agent(name="Vault", description="Gold.", enabled=False)]),
+            [call("transfer_to_vault"), "I cannot."],
+            ["not enabled transfer_to_vault", "called transfer_to_vault() Error"],
+        ),
+    ],
+)
+def test_why_explains_a_handoff_that_did_not_happen(agent, replies, facts, chat, server):
+    server.script(*replies)
+    explained = " ".join(chat(agent, "Kettles?", "/why").partition("/why")[2].split())
+    assert [fact for fact in facts if fact not in explained] == []
 
 
 def test_case_saves_the_turn_as_it_began_and_asks_when_two_could_be_meant(chat, server):
