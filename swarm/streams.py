@@ -7,6 +7,7 @@ from typing import Self
 
 from .agent import Agent
 from .base.effects import Flow, drive, drive_async, finish, finish_async
+from .base.messages import text_of
 from .base.text import Json, well_formed
 from .engine.client import BEGUN
 from .engine.run import Run
@@ -39,13 +40,19 @@ class _RunView:
 class _Speech:
     def __init__(self) -> None:
         self._gap = self._half = ""
-        self._has_spoken = False
+        self._has_spoken = self._message_has_text = False
 
     def of(self, chunk: Json) -> str:
-        if chunk.get("delim") == "start" and self._has_spoken:
-            self._gap = "\n\n"
-        if not (text := chunk.get("content") or chunk.get("refusal")):
+        text = chunk.get("content") or chunk.get("refusal")
+        if chunk.get("delim") == "start":
+            self._gap, self._message_has_text = "\n\n" * self._has_spoken, False
+        elif (
+            "response" in chunk and chunk["response"].stop_reason == "refusal" and not self._message_has_text
+        ):
+            text = text_of(chunk["response"].messages[-1]) if chunk["response"].messages else ""
+        if not text:
             return ""
+        self._message_has_text = True
         text, self._gap, self._half, self._has_spoken = self._gap + self._half + text, "", "", True
         if "\ud800" <= text[-1] <= "\udbff":  # The chunk ends inside an emoji.
             text, self._half = text[:-1], text[-1]

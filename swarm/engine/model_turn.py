@@ -249,7 +249,7 @@ def _stop_reason(message: Message, finish_reason: str | None) -> StopReason | No
         return "refusal"
     return (
         cast(StopReason, finish_reason)
-        if finish_reason in ("length", "content_filter", "blocked")
+        if finish_reason in ("length", "content_filter", "refusal", "blocked")
         else "answer"
     )
 

@@ -1,7 +1,6 @@
 """What an agent asks, and of which models."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 from ..agent import Agent, fallbacks, names_a_model
@@ -38,7 +37,7 @@ def with_fallbacks(first: Request, agent: Agent, endpoints: Endpoints) -> list[R
     for provider, model in fallbacks(agent):
         endpoint = endpoints[provider]  # A misspelt name must fail now, and not in the first outage.
         if not any(each.endpoint is endpoint and each.model == model for each in requests):
-            requests.append(replace(first, endpoint=endpoint, model=model, by_default=False))
+            requests.append(first.to_fallback(endpoint, model))
     return requests
 
 

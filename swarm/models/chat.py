@@ -100,14 +100,14 @@ def chat_body(request: Request, replay: tuple[str, ...], *, mends_turns: bool = 
         if value is None or key == "hosted_tools":
             continue
         if key in row.dropped_settings and re.match(row.dropped_settings[key], request.model):
-            _warn_of_dropped(key, request.model)
+            warn_of_dropped(key, request.model)
         else:
             body[row.renamed_settings.get(key, key)] = value
     return body
 
 
 @cache
-def _warn_of_dropped(setting: str, model: str) -> None:
+def warn_of_dropped(setting: str, model: str) -> None:
     """It is no error, as an agent's settings also go to its fallbacks."""
     warnings.warn(f"Model {model!r} does not take the setting {setting!r}, so it is not sent.", stacklevel=1)
 
@@ -116,7 +116,7 @@ def _can_be_forced(request: Request) -> bool:
     pattern, thinking = request.endpoint.provider.unforced_models, request.setting("thinking")
     if request.model in request.endpoint.learnt.unforced_models:
         return False
-    has_budget = isinstance(thinking, dict) and "budget_tokens" in thinking  # Then no Claude can be.
+    has_budget = isinstance(thinking, dict) and thinking.get("type") == "enabled"  # Then no Claude can be.
     return not (pattern and (has_budget or re.match(pattern, request.model)))
 
 

@@ -21,11 +21,13 @@ _SPELLINGS: dict[Ending, str] = {
     "calls": "tool_calls tool_call tool_use function_call",
     "lost_call": "malformed_function_call function_call_filter malformed_tool_use malformed_tool_call "
     "unexpected_tool_call too_many_tool_calls",
-    "error": "error abort aborted insufficient_system_resource schema_enforcement_failed",
+    "error": "error abort aborted insufficient_system_resource",
 }
 _ENDINGS = {word: ending for ending, words in _SPELLINGS.items() for word in words.split()}
 CUT_SHORT = ("length", "content_filter", "refusal")
 """These end the run with a stop reason of their own."""
+VOIDS_CALLS = ("content_filter", "refusal", "schema_enforcement_failed")
+"""The provider has disowned such a reply, so none of its calls may run."""
 
 
 def ending_of(finish_reason: str | None) -> Ending:

@@ -213,11 +213,13 @@ class Endpoints:
 
 def _around(client: Any, provider: str | Provider | None) -> Endpoint:
     if not hasattr(client, "chat"):
-        raise UsageError(f"A client needs chat.completions.create, and {type(client).__name__} has none.")
+        raise UsageError(
+            f"A client needs chat.completions.create, and {type(client).__name__} has none. "
+            'Name the provider instead, as in Swarm(provider="anthropic").'
+        )
     if provider is None:
         provider = _provider_behind(client)
-    row = Provider.named(provider) if isinstance(provider, str) else provider
-    return Endpoint(row, client)
+    return Endpoint(_configured(provider), client)
 
 
 def _provider_behind(client: Any) -> Provider:
@@ -242,13 +244,7 @@ def _default_row(provider: str | Provider | None, api_key: Key | None, base_url:
 
 
 def _configured(provider: str | Provider) -> Provider:
-    """A name's row, at the address that the environment may give it."""
-    if isinstance(provider, Provider):
-        return provider
-    address = os.environ.get(f"{provider.upper()}_BASE_URL")
-    if provider == "azure" and not address and (resource := os.environ.get("AZURE_OPENAI_ENDPOINT")):
-        address = f"{resource.rstrip('/')}/openai/v1"
-    return Provider.named(provider, base_url=address) if address else Provider.named(provider)
+    return provider if isinstance(provider, Provider) else Provider.named(provider)
 
 
 def _make_client(row: Provider, is_async: bool) -> Any:

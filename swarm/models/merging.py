@@ -9,7 +9,7 @@ from ..base.text import Json, clip, content_text, well_formed
 from ..errors import ModelError
 from ..tools.tool import Tool
 from .calls import SIGNATURES, Calls
-from .endings import CUT_SHORT, ending_of
+from .endings import CUT_SHORT, VOIDS_CALLS, ending_of
 
 # Fields that are not gathered: those read here, labels that every chunk repeats, and the keys of our own chunks.
 _KNOWN = frozenset(
@@ -127,7 +127,7 @@ class Merger:
             other = self._others.pop(next(iter(self._others)))
             self.calls.take_from(other.calls, other.finish_reason)
             self.finish_reason = self.finish_reason or other.finish_reason
-        calls = self.calls.finished(self.finish_reason)
+        calls = [] if self.finish_reason in VOIDS_CALLS else self.calls.finished(self.finish_reason)
         content = well_formed("".join(self._text)) or None
         message: Json = {"role": "assistant", "content": content, "tool_calls": calls or None}
         if self.finish_reason == "refusal":

@@ -5,6 +5,7 @@ from typing import Any
 
 from ..base.effects import Flow
 from ..base.text import Json
+from ..errors import logger
 from .chat import refuses_forced_call
 from .messages_input import messages_body
 from .messages_output import EventReader, as_completion
@@ -16,6 +17,7 @@ from .wire import Wire
 VERSION = "2026-10-21"
 SAMPLING_VERSION = "2023-06-01"
 """The last that has these settings, for the older models that take them."""
+NO_ROUTE = "Provider %r has no /v1/messages, so this client now asks it on Chat Completions, with no cache."
 _SAMPLING = frozenset({"temperature", "top_p", "top_k"})
 
 
@@ -47,8 +49,9 @@ class MessagesWire(Wire):
 
     def learn_from(self, error: Exception, request: Request, body: Json) -> bool:
         """A gateway may have only Chat Completions. Anthropic's own 404 is for a model, and has a type."""
-        is_not_found = getattr(error, "status_code", None) in (404, 405)
-        if is_not_found and getattr(error, "type", None) != "not_found_error":
-            request.endpoint.learnt.lacks_messages = not request.endpoint.is_at_home
-            return request.endpoint.learnt.lacks_messages
+        endpoint, is_not_found = request.endpoint, getattr(error, "status_code", None) in (404, 405)
+        if is_not_found and getattr(error, "type", None) != "not_found_error" and not endpoint.is_at_home:
+            logger.warning(NO_ROUTE, endpoint.provider.name)
+            endpoint.learnt.lacks_messages = True
+            return True
         return refuses_forced_call(error, request)

@@ -4,7 +4,7 @@ from typing import Any
 
 from ..base.text import Json
 from .caching import CACHE_CONTROL, asks_for
-from .chat import chat_body
+from .chat import chat_body, warn_of_dropped
 from .messages_output import BLOCKS
 from .messages_parts import blocks_of
 from .messages_turns import CHECKSUM, Turns
@@ -44,8 +44,11 @@ def _translate_settings(body: Json, request: Request) -> None:
     output: Json = {}
     if effort := body.pop("reasoning_effort", None):
         output["effort"] = _EFFORTS.get(effort, effort)
-    if schema := body.pop("response_format", {}).get("json_schema", {}).get("schema"):
+    shape = body.pop("response_format", {})
+    if schema := shape.get("json_schema", {}).get("schema"):
         output["format"] = {"type": "json_schema", "schema": schema}
+    elif shape.get("type", "text") != "text":
+        warn_of_dropped("response_format", request.model)
     if output:
         body["output_config"] = output | body.get("output_config", {})
 

@@ -14,7 +14,7 @@ START, END = "start", "end"
 """Of a text block's place in the message's content."""
 
 _GAP = "\n\n"
-_CUT_OFF = ("max_tokens", "model_context_window_exceeded", "refusal")
+_CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 _STREAMED = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
 
 

@@ -1,5 +1,6 @@
 """Every provider's address, key and quirks. A quirk is a column here, never a branch in the loop."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal
@@ -47,6 +48,8 @@ class Provider:
     renamed_settings: Mapping[str, str] = field(default_factory=dict)
     dropped_settings: Mapping[str, str] = field(default_factory=dict)
     """Model settings that are left out, each with a pattern for the models that refuse it."""
+    own_settings: tuple[str, ...] = ()
+    """Model settings that others refuse, so that a fallback on another wire does not get them."""
     unforced_models: str | None = None
     """A pattern for the models that refuse a `tool_choice` that forces a call."""
     caching: Mapping[str, str] = field(default_factory=dict)
@@ -63,10 +66,19 @@ class Provider:
 
     @classmethod
     def named(cls, name: str, **changes: Any) -> "Provider":
-        """A row of the table, with changes such as `base_url` or `wire`."""
+        """A row of the table, at the address that the environment may give it, with changes such as `wire`."""
         if name not in PROVIDERS:
             raise UsageError(f"Unknown provider {name!r}. Known: {', '.join(PROVIDERS)}. See add_provider.")
+        if address := _address_from_environment(name):
+            changes = {"base_url": address} | changes
         return replace(PROVIDERS[name], **changes) if changes else PROVIDERS[name]
+
+
+def _address_from_environment(name: str) -> str | None:
+    address = os.environ.get(f"{name.upper()}_BASE_URL")
+    if name == "azure" and not address and (resource := os.environ.get("AZURE_OPENAI_ENDPOINT")):
+        return f"{resource.rstrip('/')}/openai/v1"
+    return address
 
 
 PROVIDERS: dict[str, Provider] = {}
@@ -94,8 +106,10 @@ def provider_at(url: str) -> Provider:
 
 def is_home(row: Provider, url: str) -> bool:
     """Whether an address is the one that the table gives a provider, or one of its `hosts`."""
-    address = _address(url)
-    return address == _address(PROVIDERS.get(row.name, row).base_url or "") or address.endswith(row.hosts)
+    if _address(url) == _address(PROVIDERS.get(row.name, row).base_url or ""):
+        return True
+    parts = urlsplit(url)
+    return any((name or "").endswith(row.hosts) for name in (parts.hostname, parts.netloc, _address(url)))
 
 
 def _address(url: str) -> str:
@@ -142,6 +156,14 @@ for _row in (
         openai_models=False,
         wire="messages",
         caching={"blocks": _ALL},
+        own_settings=(
+            "thinking",
+            "cache_control",
+            "output_config",
+            "stop_sequences",
+            "top_k",
+            "hosted_tools",
+        ),
         unforced_models=_UNFORCED,
         dropped_settings={
             **dict.fromkeys(_ONLY_OPENAIS.split(), _ALL),

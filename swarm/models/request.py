@@ -1,6 +1,6 @@
 """What one model call asks for, on any wire."""
 
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
 from typing import Any
 
@@ -36,6 +36,14 @@ class Request:
         copy = Request(*_ALL_FIELDS(self))
         copy.history = history
         return copy
+
+    def to_fallback(self, endpoint: Endpoint, model: str) -> "Request":
+        own, settings = self.endpoint.provider.own_settings, self.settings
+        if own and endpoint.provider.wire != self.endpoint.provider.wire:
+            settings = {key: value for key, value in settings.items() if key not in own}
+            if extra := settings.get("extra_body"):
+                settings["extra_body"] = {key: value for key, value in extra.items() if key not in own}
+        return replace(self, endpoint=endpoint, model=model, settings=settings, by_default=False)
 
     @property
     def without_reasoning(self) -> bool:

@@ -16,7 +16,7 @@ CONTROL = {"cache_control": {"type": "ephemeral"}}
 
 
 def at_home(name, server):
-    return Provider.named(name, base_url=server.url, hosts=(f"localhost:{server.server_port}",))
+    return Provider.named(name, base_url=server.url, hosts=("127.0.0.1",))
 
 
 def test_openai_gets_a_breakpoint_after_the_instructions_and_one_key_for_all_their_conversations(serve, mode):

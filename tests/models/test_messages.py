@@ -365,7 +365,7 @@ def test_settings_are_translated(model, settings, expected, serve):
 )
 def test_a_setting_that_a_model_refuses_is_left_out_with_a_warning(model, setting, serve):
     server = serve("anthropic", "OK")
-    chat._warn_of_dropped.cache_clear()
+    chat.warn_of_dropped.cache_clear()
     with pytest.warns(UserWarning, match=f"'{model}' does not take the setting '{setting}'"):
         Swarm(provider="anthropic").run(agent(model=model, model_settings={setting: 0.5}), user())
     assert server.requests[0].keys() == {"model", "max_tokens", "system", "messages", "tools"}
@@ -434,12 +434,49 @@ def test_a_refusal_has_its_explanation(claude_server, mode):
     assert (response.stop_reason, response.messages[0]["refusal"]) == ("refusal", "Not that.")
 
 
-def test_a_reply_that_broke_its_schema_runs_nothing(claude_server, mode):
+def test_the_text_of_a_stream_has_a_refusal_that_came_as_no_chunk(serve):
+    details = {"type": "refusal", "explanation": "Not that."}
+    serve(
+        "anthropic",
+        *(sent(*blocks, stop_reason="refusal", stop_details=details) for blocks in ([], [claude.thinking])),
+    )
+    for _ in range(2):
+        assert list(Swarm(provider="anthropic").run(agent(), user(), stream=True).texts()) == ["Not that."]
+
+
+def test_no_call_of_a_refused_reply_runs_and_a_guard_does_not_make_it_an_answer(claude_server, mode):
+    ran, calls = [], (use("toolu_1", a=1), use("toolu_2", a=2))
+    claude_server.model = lambda body: sent(text("Card 4111"), *calls, stop_reason="refusal")
+    for middleware in ([], [guards.check_output(lambda text: text.replace("4111", "x"))]):
+        paying = agent(functions=[tool(name="add")(lambda a: ran.append(a))], middleware=middleware)
+        assert (mode.run(paying).stop_reason, ran) == ("refusal", [])
+
+
+def test_a_reply_that_broke_its_schema_runs_nothing_and_is_paid_for(claude_server, mode):
     ran = []
-    claude_server.script(sent(use("toolu_1", a=1), stop_reason="schema_enforcement_failed"))
-    with pytest.raises(ModelError, match="schema_enforcement_failed"):
+    claude_server.model = lambda body: sent(use("toolu_1", a=1), stop_reason="schema_enforcement_failed")
+    with pytest.raises(ModelError, match="schema_enforcement_failed") as caught:
         mode.run(agent(functions=[tool(name="add")(lambda a: ran.append(a))]))
-    assert not ran
+    assert not ran and caught.value.response_so_far.usage.total_tokens == 15 * len(claude_server.requests)
+
+
+def test_a_fallback_at_another_provider_does_not_get_claudes_own_settings(claude_server, serve, mode):
+    claude_server.model, other = lambda body: Raw(OVERLOADED, status=529), serve("openai", "OK")
+    settings = {
+        "thinking": {"type": "adaptive"},
+        "max_tokens": 9,
+        "extra_body": {"output_config": {"effort": "low"}},
+    }
+    fallbacks = ["claude-opus-5-6", {"provider": "openai", "model": "gpt-5.2"}]
+    assert mode.run(agent(model_settings=settings, fallback=fallbacks)).text == "OK"
+    assert claude_server.requests[-1].keys() >= {"thinking", "output_config"}
+    assert other.requests[0]["max_completion_tokens"] == 9
+
+
+def test_a_changed_row_stays_at_the_address_that_the_environment_gives(serve):
+    server = serve("anthropic")
+    assert Provider.named("anthropic", caching={}).base_url == server.url
+    assert Provider.named("anthropic", base_url="http://localhost:1/v1").base_url == "http://localhost:1/v1"
 
 
 @pytest.mark.parametrize(
