@@ -36,3 +36,11 @@ def serve(fake_providers, server, monkeypatch):
         return fake.script(*replies)
 
     return serve
+
+
+@pytest.fixture
+def weights_cache(tmp_path_factory, monkeypatch):
+    """Where local models keep their quantized weights, in the place of the user's own folder."""
+    assets = tmp_path_factory.mktemp("assets")
+    monkeypatch.setattr("huggingface_hub.constants.HF_ASSETS_CACHE", str(assets))
+    return assets / "handoff-swarm"

@@ -54,6 +54,9 @@ ADD, ROUTE = function_to_json(add), function_to_json(route)
 ADD_CALL = ["<tool", "_call>", '[{"name": "add", ', '"arguments": {"a": 41}}', "]</tool_call>"]
 
 
+pytestmark = pytest.mark.usefixtures("weights_cache")
+
+
 @pytest.fixture(scope="module")
 def talker(tmp_path_factory):
     return write_model(tmp_path_factory.mktemp("talker"), WORDS)
@@ -257,7 +260,7 @@ def test_threads_share_one_load_and_get_their_own_replies(talker, tmp_path, monk
     with ThreadPoolExecutor(5) as pool:
         texts = list(pool.map(lambda limit: answer(model, max_tokens=limit)[0], range(1, 6)))
     assert texts == ["".join(WORDS[:limit]) for limit in range(1, 6)]
-    assert local.load(f"{model}/.") is local.load(model) and runner.call_count == 1
+    assert local.load(f"{model}/.") is local.load(model) and runner.call_count == 2  # To write, and to read.
 
 
 def test_a_native_template_sees_tools_and_earlier_calls(tmp_path):

@@ -16,6 +16,7 @@ from ..merging import Merger
 from ..refusals import RefusedError
 from ..request import SDK_OPTIONS
 from .model import SAMPLING, TEMPLATE_OPTIONS, Model
+from .weights import CachedWeights
 
 __all__ = ["LocalClient", "load"]
 
@@ -61,7 +62,8 @@ def load(name: str) -> Model:
                     with _explained(UsageError, f"The model {name!r} is no folder, and cannot be downloaded"):
                         folder = Path(hub.snapshot_download(name, allow_patterns=MODEL_FILES))
                 with _explained(UsageError, f"The local model {name!r} cannot be loaded"):
-                    _models[key] = Model(engine, folder)
+                    cache = Path(hub.constants.HF_ASSETS_CACHE, "handoff-swarm").absolute()
+                    _models[key] = Model(engine, folder, CachedWeights(cache, key, folder))
     return _models[key]
 
 

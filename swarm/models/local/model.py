@@ -2,8 +2,6 @@
 
 import json
 import re
-import tempfile
-import threading
 import uuid
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -15,6 +13,8 @@ from ..quoting import is_copied
 from ..refusals import RefusedError
 from ..request import chosen_tool
 from .prompt import ChatTemplate, call_grammar, json_rule, to_json, wants_typed_output
+from .runner import Runner
+from .weights import CachedWeights
 
 # Small models choose tools best without sampling, and one that rambles must not run for many minutes.
 DEFAULTS = {"temperature": 0.0, "max_tokens": 1024}
@@ -28,26 +28,12 @@ CALL_OPENING = re.compile(r"<\W?(tool|function|python_tag)|\[TOOL_CALLS|[<\[][|ï
 class Model:
     """Loaded weights and their chat template."""
 
-    def __init__(self, engine: Any, folder: Path) -> None:
+    def __init__(self, engine: Any, folder: Path, weights: CachedWeights) -> None:
         if not any(folder.glob("*.safetensors")):
             raise ValueError("it has no safetensors weights")
         self.template = ChatTemplate(folder)
         self._engine = engine
-        self._sending = threading.Lock()
-        with tempfile.TemporaryDirectory() as scratch:
-            # Our prompt passes through as it is. mistralrs still searches the real template's text, to
-            # learn how this model writes calls and reasoning.
-            relay = Path(scratch, "relay.jinja")
-            relay.write_text(
-                "{{ messages[0].content }}{% if false %}" + self.template.source + "{% endif %}", "utf-8"
-            )
-            self._runner = engine.Runner(
-                engine.Which.Plain(model_id=str(folder), dtype=engine.ModelDType.F32),
-                in_situ_quant="Q4K",  # With F32 activations, the fastest choice on a CPU.
-                jinja_explicit=str(relay),
-                max_seqs=1,  # Requests queue, so memory does not grow with the number of callers.
-                prefix_cache_n=8,
-            )
+        self._runner = Runner(engine, folder, self.template.source, weights)
 
     def generate(self, messages: list[Json], settings: Json) -> Iterator[Json]:
         """Start a reply. Dropping the iterator stops the generation."""
@@ -55,7 +41,8 @@ class Model:
         prompt, tools = self.template.render(messages, _chosen_tools(settings), **options)
         sampling = DEFAULTS | {key: settings[key] for key in SAMPLING & settings.keys()}
         limit = settings.get("max_completion_tokens", sampling["max_tokens"])
-        sampling["max_tokens"] = min(limit, self._room_after(prompt))
+        length = self._length_of(prompt)
+        sampling["max_tokens"] = min(limit, self._runner.context_length - length)
         grammar = self._grammar(tools, settings)
         # mistralrs reads calls in a model's own format; we read ours.
         native = tools if self.template.shows_calls and not grammar else []
@@ -77,8 +64,7 @@ class Model:
         # mistralrs leaves added tokens out of the text, so a forced call would come without its tag.
         is_forced = bool(grammar and tools) and settings.get("tool_choice", "auto") != "auto"
         opening = "<tool_call>" if is_forced and "<tool_call>" in self.template.token_ids else ""
-        with self._sending:
-            return _read(self._runner.send_chat_completion_request(request), messages, tools, opening)
+        return _read(self._runner.send(request, length), messages, tools, opening)
 
     def _grammar(self, tools: list[Json], settings: Json) -> str | None:
         form = settings.get("response_format", {"type": "text"})
@@ -93,18 +79,17 @@ class Model:
             return call_grammar(tools, self.template.token_ids, required=required, parallel=parallel)
         return None
 
-    def _room_after(self, prompt: str) -> int:
-        with self._sending:
-            limit: int = self._runner.max_sequence_length()
-            # The start of a huge prompt is enough to refuse it, and is counted quickly.
-            length = len(self._runner.tokenize_text(prompt[: 32 * limit], False, None))
+    def _length_of(self, prompt: str) -> int:
+        limit = self._runner.context_length
+        # The start of a huge prompt is enough to refuse it, and is counted quickly.
+        length = self._runner.count_tokens(prompt[: 32 * limit])
         if length >= limit:
             raise RefusedError(
                 f"the prompt is too long: {length} tokens or more, and the model holds {limit}. "
                 "Shorten the messages, or trim them with Agent(history=...)",
                 "size",
             )
-        return limit - length
+        return length
 
 
 def _chosen_tools(settings: Json) -> list[Json]:
