@@ -21,9 +21,14 @@ class Piece(NamedTuple):
     """Or what was hidden: a `part` of a string, a whole `string`, or a `number`."""
 
 
+def _split(masked: str) -> list[str]:
+    """What it keeps, with each placeholder's quote between."""
+    return _HOLE.split(masked) if KEY in masked else [masked]
+
+
 def align(masked: str, clear: str) -> list[Piece] | None:
     """`clear`, cut into what `masked` keeps and what it hides, in turn. None if the two differ elsewhere."""
-    first, *rest = _HOLE.split(masked)
+    first, *rest = _split(masked)
     if not (clear.startswith(first) if rest else clear == first):
         return None
     pieces, at = [Piece(first)], len(first)
@@ -41,6 +46,12 @@ def align(masked: str, clear: str) -> list[Piece] | None:
         pieces += Piece(clear[start:end], kind), Piece(kept)
         at = end + len(after)
     return pieces
+
+
+def kept_ends(masked: str) -> tuple[int, int] | None:
+    """How many characters it has before its first placeholder and after its last. None if it has none."""
+    parts = _split(masked)
+    return (len(parts[0]), len(parts[-1])) if len(parts) > 1 else None
 
 
 def align_all(masked: Iterable[str], clear: Iterable[str]) -> list[Piece] | None:

@@ -18,7 +18,8 @@ from ..errors import ModelError, SwarmError, logger
 from ..middleware import Ask, Flow, Middleware, Reply, Request, Turn, everywhere
 from ..models import exchange
 from ..models.refusals import RefusedError, refusal_of
-from .placeholders import KEY, Origin, Piece, align_all, fill
+from .masked_index import MaskedIndex
+from .placeholders import Origin, Piece, align_all, fill
 from .recording import (
     ModelCall,
     Question,
@@ -130,9 +131,7 @@ class _Player(Middleware):
 
     def __init__(self, path: Path) -> None:
         self.path, self.recording = path, load(path)
-        # The one that hides least is tried first.
-        masked = [question for question in self.recording if any(KEY in part for part in question.parts)]
-        self._masked = sorted(masked, key=lambda question: -len("".join(question.parts).replace(KEY, "")))
+        self._masked = MaskedIndex(self.recording)
         self._asked: Counter[Question] = Counter()
         self._lock = threading.Lock()
 
@@ -174,11 +173,10 @@ class _Player(Middleware):
         return reply
 
     def _find(self, question: Question, masker: Masker) -> tuple[Question, list[Piece]] | None:
-        for recorded in [question] if question in self.recording else self._masked:
-            if len(recorded.messages) == len(question.messages):
-                pieces = align_all(recorded.parts, question.parts)
-                if pieces and not any(_is_more_than_a_secret(piece, masker) for piece in pieces):
-                    return recorded, pieces
+        for recorded in [question] if question in self.recording else self._masked.candidates(question):
+            pieces = align_all(recorded.parts, question.parts)
+            if pieces and not any(_is_more_than_a_secret(piece, masker) for piece in pieces):
+                return recorded, pieces
         return None
 
 

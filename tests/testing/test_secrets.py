@@ -1,9 +1,12 @@
 """A recording hides secrets by name and by value, and still replays."""
 
+from unittest import mock
+
 import pytest
 
 from swarm import Agent, Swarm
 from swarm.testing import ReplayError, ScriptedClient, call, record, replay
+from swarm.testing.placeholders import align_all
 from tests.modes import user
 
 
@@ -25,6 +28,20 @@ def test_a_replay_may_have_another_token_or_none(mode, server, tape, later):
     with replay(tape):
         response = mode.run(linking(), user(), context_variables={"shop_token": later})
     assert response.messages[-1]["content"] == f"Go to /pay?t={later} now."
+
+
+def test_of_many_requests_with_secrets_only_the_likely_one_is_tried(tape, monkeypatch):
+    questions = [
+        user(text.format(n)) for n in range(6) for text in ("{} password=hunter22", "pin=4321 for {}")
+    ]
+    with record(tape):
+        for number, question in enumerate(questions):
+            Swarm(ScriptedClient(f"Reply {number}")).run(Agent(), question)
+    monkeypatch.setattr("swarm.testing.replaying.align_all", tried := mock.Mock(wraps=align_all))
+    with replay(tape):
+        replies = [Swarm(ScriptedClient()).run(Agent(), question).text for question in questions]
+    assert replies == [f"Reply {number}" for number in range(12)] and tried.call_count == 12
+    assert "hunter22" not in tape.read_text()
 
 
 def test_a_change_next_to_a_secret_is_noticed_and_the_diff_hides_it(tape):
