@@ -1,8 +1,13 @@
-"""CPU time to render, trace and replay, at growing sizes: python -m benchmarks.reports"""
+"""CPU time to show, trace and replay a run, at growing sizes: python -m benchmarks.reports [ROW ...]"""
 
-import io
+import gc
+import os
+import subprocess
+import sys
 import tempfile
 import time
+from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 from opentelemetry.sdk.trace import TracerProvider
@@ -18,56 +23,104 @@ SIZES = (200, 2000, 20_000)
 
 def count(number: int):
     """Note a number."""
-    return Result(value="Noted.", context_variables={"last": number})
+    return Result(value=f"Noted {number} in the ledger. " * 5, context_variables={"last": number})
 
 
 AGENT = Agent(instructions="Count carefully. " * 50, functions=[count])
-ASK = [{"role": "user", "content": "Count."}]
+
+
+def short_runs(steps, client, question="Count from {}."):
+    """Of 20 steps each, since each request of one long run would hold all its history."""
+    for start in range(0, steps // 2, 10):
+        yield client.run(AGENT, [{"role": "user", "content": question.format(start)}], max_turns=10)
+
+
+def scripted(steps):
+    replies = (
+        {
+            "tool_calls": [call("count", number=at)],
+            "usage": {"prompt_tokens": 900 + at, "completion_tokens": 20},
+        }
+        for at in range(steps // 2)
+    )
+    return Swarm(ScriptedClient(*replies))
 
 
 def long_run(steps):
-    """Made of short runs, since each request of one long run would hold all its history."""
-    client = Swarm(ScriptedClient(*(call("count", number=number) for number in range(steps // 2))))
-    responses = [client.run(AGENT, ASK, max_turns=10) for _ in range(steps // 20)]
+    responses = list(short_runs(steps, scripted(steps)))
     responses[0].record.steps = [step for response in responses for step in response.record.steps]
     return responses[0]
 
 
-def replayer(steps, folder):
-    tape = Path(folder, f"{steps}.jsonl")
-    with record(tape):
-        long_run(steps)
-
-    def again():
-        with replay(tape):
-            long_run(steps)
-
-    return again
+@contextmanager
+def command(steps):
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "run.json")
+        file.write_text(long_run(steps).record.model_dump_json(), "utf-8")
+        in_colour = os.environ | {"FORCE_COLOR": "1", "TERM": "xterm"}
+        show = [sys.executable, "-m", "swarm", "show", file]
+        yield partial(subprocess.run, show, env=in_colour, stdout=subprocess.DEVNULL, check=True)
 
 
-def jobs(steps, folder):
-    response = long_run(steps)
-    traced = instrument(Swarm(), tracer_provider=TracerProvider())
-    return {
-        "HTML page": lambda: timeline_html(Timeline.of_record(response.record)),
-        "terminal": lambda: print_timeline(Timeline.of_record(response.record), Console(file=io.StringIO())),
-        "spans": lambda: traced.on_end(response, None),
-        "replayed run": replayer(steps, folder),
-    }
+@contextmanager
+def terminal(steps):
+    run = long_run(steps).record
+    with open(os.devnull, "w", encoding="utf-8") as sink:
+        yield lambda: print_timeline(Timeline.of_record(run), Console(file=sink, force_terminal=True))
+
+
+@contextmanager
+def page(steps):
+    run = long_run(steps).record
+    yield lambda: timeline_html(Timeline.of_record(run))
+
+
+@contextmanager
+def spans(steps):
+    yield partial(instrument(Swarm(), tracer_provider=TracerProvider()).on_end, long_run(steps), None)
+
+
+@contextmanager
+def replayed(steps, question="Count from {}."):
+    def run(tape, client):
+        with tape:
+            for _ in short_runs(steps, client, question):
+                pass
+
+    with tempfile.TemporaryDirectory() as folder:
+        file = Path(folder, "tape.jsonl")
+        run(record(file), scripted(steps))
+        yield lambda: run(replay(file), Swarm(ScriptedClient()))
+
+
+ROWS = {
+    "swarm show": command,
+    "terminal": terminal,
+    "HTML page": page,
+    "spans": spans,
+    "replay": replayed,
+    "replay with secrets": partial(replayed, question="Count from {}. password=hunter2hunter2"),
+}
+
+
+def cpu_seconds():
+    times = os.times()
+    return time.process_time() + times.children_user + times.children_system
 
 
 def milliseconds(job):
-    started = time.process_time()
+    gc.collect()  # The garbage of setting up is not the job's.
+    started = cpu_seconds()
     job()
-    return (time.process_time() - started) * 1000
+    return (cpu_seconds() - started) * 1000
+
+
+def best(prepared):
+    with prepared as job:
+        return f"{min(milliseconds(job) for _ in range(2)):,.0f}"
 
 
 if __name__ == "__main__":
-    rows = {}
-    with tempfile.TemporaryDirectory() as folder:
-        for steps in SIZES:
-            for name, job in jobs(steps, folder).items():
-                rows.setdefault(name, []).append(f"{min(milliseconds(job) for _ in range(2)):,.0f}")
     print("| CPU ms |", " | ".join(f"{steps:,} steps" for steps in SIZES), "|\n|---|" + "---:|" * len(SIZES))
-    for name, cells in rows.items():
-        print("|", " | ".join([name, *cells]), "|")
+    for name in sys.argv[1:] or ROWS:
+        print("|", " | ".join([name, *(best(ROWS[name](steps)) for steps in SIZES)]), "|", flush=True)

@@ -1,9 +1,11 @@
 """`swarm check` and `swarm show`."""
 
+import gc
 import os
 import sys
 import warnings
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -65,6 +67,19 @@ def _count(number: int, noun: str) -> str:
     return f"{number or 'No'} {noun}{'' if number == 1 else 's'}"
 
 
+@contextmanager
+def _without_garbage_collection() -> Iterator[None]:
+    """All that is read stays in use to the end. To search it for garbage would take longer than to read it."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_without_garbage_collection()
 def show(
     source: Annotated[
         str, Argument(metavar="SOURCE", help="A record's JSON file, or with --store a conversation's id.")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import json
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -25,7 +26,9 @@ def eval_html(report: Report) -> str:
 
 
 def _render(template: str, **values: Any) -> str:
-    return printable(_environment().get_template(template).render(values))
+    page = io.StringIO()  # `render` would hold all the pieces at once, for the garbage collector to walk.
+    page.writelines(_environment().get_template(template).generate(values))
+    return printable(page.getvalue())
 
 
 @cache

@@ -1,68 +1,78 @@
-"""A timeline in the terminal. All text goes in as `Text`, so none of it is read as markup."""
+"""A timeline in the terminal. All text goes in as a `Segment`, so none of it is read as markup.
+
+Lines are laid out here, since rich's `Text` and `Padding` take five times as long as all the rest.
+"""
 
 from collections.abc import Iterator
+from itertools import islice
 
+from rich.cells import cell_len, chop_cells
 from rich.console import Console
-from rich.padding import Padding
-from rich.text import Text
+from rich.segment import Segment, Segments
+from rich.style import Style
 
 from ..base.text import printable
 from .timeline import Message, Row, Timeline, duration
 
-_COLOURS = ("blue", "green", "magenta", "cyan", "yellow")
+_PLAIN, _BOLD, _DIM = None, Style(bold=True), Style(dim=True)
+_WARNING, _ERROR = Style(color="yellow"), Style(color="red")
+_AGENT_STYLES = [Style(bold=True, color=name) for name in ("blue", "green", "magenta", "cyan", "yellow")]
+_LINE_END, _NO_LEAD = Segment.line(), Segment("")
 _LABEL_WIDTH = 14
+_NARROWEST = 20
 
 
 def print_timeline(timeline: Timeline, console: Console | None = None) -> None:
     console = console or Console()
-    colours = {agent: _COLOURS[at % len(_COLOURS)] for at, agent in enumerate(timeline.lanes)}
+    segments = _segments(timeline, console.width)
+    while batch := list(islice(segments, 1000)):  # So that a pager has its first screen at once.
+        console.print(Segments(batch), crop=False)
+
+
+def _segments(timeline: Timeline, width: int) -> Iterator[Segment]:
+    styles = {agent: _AGENT_STYLES[at % len(_AGENT_STYLES)] for at, agent in enumerate(timeline.lanes)}
     totals = " · ".join(f"{name}: {value}" for name, value in timeline.totals.items())
-    console.print(
-        _text(timeline.title, "bold"), _text(" → ".join(timeline.path)), _text(totals, "dim"), sep="\n"
-    )
+    yield from _paragraph(timeline.title, _BOLD, width)
+    yield from _paragraph(" → ".join(timeline.path), _PLAIN, width)
+    yield from _paragraph(totals, _DIM, width)
     for block in timeline.blocks:
-        console.print()
+        yield _LINE_END
         if isinstance(block, Message):
-            console.print(_text(block.speaker, "bold"), _indented(_text(block.text), 2))
+            yield from _paragraph(block.speaker, _BOLD, width)
+            yield from _paragraph(block.text, _PLAIN, width, Segment("  "))
             continue
-        margin = 4 * block.depth
-        name = _text(block.agent, f"bold {colours[block.agent]}")
-        console.print(_indented(name + _text(" (delegate)" if block.depth else "", "dim"), margin))
+        margin, role = "    " * block.depth, " (delegate)" if block.depth else ""
+        yield from _paragraph(block.agent, styles[block.agent], width, Segment(margin), role)
         for row in block.rows:
-            console.print(_indented(_heading(row), margin + 2))
-            width = max(20, console.width - margin - 4 - _LABEL_WIDTH)
-            for label, value in _facts(row):
-                for position, line in enumerate(value.wrap(console, width)):
-                    line.rstrip()
-                    lead = Text(" " * (margin + 4) + ("" if position else label).ljust(_LABEL_WIDTH), "dim")
-                    console.print(Text.assemble(lead, line), soft_wrap=True)
+            yield from _heading(row, margin, width)
+            for label, value, style in _facts(row):
+                lead = Segment(f"{margin}    {label:{_LABEL_WIDTH}}", _DIM)
+                yield from _paragraph(value, style, width, lead)
 
 
-def _heading(row: Row) -> Text:
+def _heading(row: Row, margin: str, width: int) -> Iterator[Segment]:
     step = row.step
     name = step.model if step.kind == "model" else step.tool
     cost = " · ".join(filter(None, [row.tokens, duration(row.seconds)]))
-    return Text.assemble(f"{row.number}. {step.kind} ", _text(name or "", "bold"), _text(f"  {cost}", "dim"))
+    return _paragraph(name or "", _BOLD, width, Segment(f"{margin}  {row.number}. {step.kind} "), f"  {cost}")
 
 
-def _facts(row: Row) -> Iterator[tuple[str, Text]]:
+def _facts(row: Row) -> Iterator[tuple[str, str, Style | None]]:
     step = row.step
-    if step.instructions:
-        again = row.instructed_at != row.number
-        yield (
-            "instructions",
-            _text(f"as in step {row.instructed_at}", "dim") if again else _text(step.instructions),
-        )
+    if step.instructions and row.instructed_at == row.number:
+        yield "instructions", step.instructions, _PLAIN
+    elif step.instructions:
+        yield "instructions", f"as in step {row.instructed_at}", _DIM
     if step.aside:
-        yield "aside", _text(f"{step.aside} was asked beside the conversation")
+        yield "aside", f"{step.aside} was asked beside the conversation", _PLAIN
     elif step.kind == "model":
-        yield "offered", _text(", ".join(map(str, step.tools or ["no tools"])))
+        yield "offered", ", ".join(map(str, step.tools or ["no tools"])), _PLAIN
     for cut in step.set_aside or ():
-        yield "set aside", _text(cut, "yellow")
+        yield "set aside", cut, _WARNING
     if step.text:
-        yield "said", _text(step.text, "bold")
+        yield "said", step.text, _BOLD
     for name, arguments in step.calls:
-        yield "chose", _text(f"{name}({arguments})", "bold")
+        yield "chose", f"{name}({arguments})", _BOLD
     others = {
         "arguments": step.arguments != "{}" and step.arguments,
         "decision": row.decision,
@@ -70,18 +80,43 @@ def _facts(row: Row) -> Iterator[tuple[str, Text]]:
     }
     for label, value in others.items():
         if value:
-            yield label, _text(value)
+            yield label, value, _PLAIN
     for name, value in row.changes:
-        yield "context", _text(f"{name} = {value}")
+        yield "context", f"{name} = {value}", _PLAIN
     if row.handoff:
-        yield "handoff", _text(f"→ {row.handoff}" + (f": {step.reason}" if step.reason else ""), "bold")
+        yield "handoff", f"→ {row.handoff}" + (f": {step.reason}" if step.reason else ""), _BOLD
     if problem := step.error or row.cut_short:
-        yield "error", _text(problem, "red")
+        yield "error", problem, _ERROR
 
 
-def _text(text: str, style: str = "") -> Text:
-    return Text(printable(text), style)
+def _paragraph(
+    text: str, style: Style | None, width: int, lead: Segment = _NO_LEAD, note: str = ""
+) -> Iterator[Segment]:
+    """Every line of `text` starts where `lead` ends, so that none can pass for a step of its own."""
+    indent = len(lead.text)
+    first, *others = _wrapped(printable(text), max(_NARROWEST, width - indent))
+    yield lead
+    yield Segment(first, style)
+    for line in others:
+        yield Segment("\n" + " " * indent)
+        yield Segment(line, style)
+    if note:
+        yield Segment(note, _DIM)
+    yield _LINE_END
 
 
-def _indented(text: Text, margin: int) -> Padding:
-    return Padding(text, (0, 0, 0, margin), expand=False)
+def _wrapped(text: str, width: int) -> Iterator[str]:
+    """Broken at spaces where it can be. `textwrap` does not know that some characters take two columns."""
+    for line in text.expandtabs().split("\n"):
+        line, start = line.rstrip(), 0
+        while True:
+            fitting = line[start : start + width]
+            if not fitting.isascii() and cell_len(fitting) > width:
+                fitting = chop_cells(fitting, width)[0]
+            end = start + len(fitting)
+            if end == len(line):
+                yield fitting
+                break
+            space = line.rfind(" ", start + 1, end + 1)
+            yield fitting if space < 0 else line[start:space].rstrip()
+            start = end if space < 0 else space + 1

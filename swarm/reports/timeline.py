@@ -17,7 +17,7 @@ from ..base.showing import for_record
 from ..base.text import Json, content_text, handoff_text
 from ..core import WITH_A_STEP, decision_kind, snapshot
 from ..errors import UsageError
-from ..prices import dollars
+from ..prices import dollars, total_cost
 from ..schemas.steps import ManySteps, Step, taken_handoffs, total_usage
 from ..tools.output import FINAL_ANSWER
 
@@ -44,6 +44,11 @@ class Row:
     """The number of the row that shows its instructions, which are not repeated."""
     offset: float = 0
     """Seconds from the start, with idle time left out."""
+    cost: float | None = field(init=False)
+    """In dollars. Looked up once, since a list price takes longer than all else that is done for a row."""
+
+    def __post_init__(self) -> None:
+        self.cost = self.step.cost
 
     @property
     def seconds(self) -> float:
@@ -75,7 +80,7 @@ class Row:
         usage = self.step.usage
         if usage is None or usage.prompt_tokens is None or usage.completion_tokens is None:
             return ""
-        cost = "" if (cost_in_dollars := self.step.cost) is None else f" · {dollars(cost_in_dollars)}"
+        cost = "" if self.cost is None else f" · {dollars(self.cost)}"
         return f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out{cost}"
 
 
@@ -187,8 +192,8 @@ class Timeline:
     @property
     def totals(self) -> dict[str, str]:
         steps = [row.step for row in self.rows]
-        asked, usage = sum(step.kind == "model" for step in steps), total_usage(steps)
-        tokens, cost = usage.total_tokens, usage.cost
+        asked, tokens = sum(step.kind == "model" for step in steps), total_usage(steps).total_tokens
+        cost = total_cost([row.cost for row in self.rows if row.step.response or row.step.usage])
         return {
             "model calls": f"{asked:,}",
             "tool calls": f"{len(steps) - asked:,}",

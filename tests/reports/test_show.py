@@ -1,13 +1,17 @@
 """`swarm show`, and the timeline under it."""
 
+import gc
+import io
 import json
 import re
 
 import pytest
+from rich.cells import cell_len
+from rich.console import Console
 
 from swarm import Agent, Swarm, tool
 from swarm.cli import main
-from swarm.reports import Timeline
+from swarm.reports import Timeline, print_timeline
 from swarm.schemas import ManySteps, Step
 from swarm.store import Store
 from swarm.testing import ScriptedClient, call
@@ -68,6 +72,45 @@ def test_a_saved_record_shows_what_each_step_was_told_and_chose(show, tmp_path, 
 def test_markup_and_control_characters_stay_text_in_the_terminal(show, tmp_path):
     _, output = show(saved(tmp_path, refund_record("[/b]:smile:\x1b[2J")))
     assert "\x1b" not in output and r"Done.[/b]:smile:\x1b[2J" in output
+
+
+def printed(*steps, **options):
+    console = Console(file=io.StringIO(), width=50, **options)
+    print_timeline(Timeline.of_record(ManySteps(steps=list(steps))), console)
+    return console.file.getvalue()
+
+
+@pytest.mark.parametrize(
+    "text", ["word " * 40, "x" * 99, "銀行口座" * 30, "né 👩‍👧 " * 30, "a\tb\n\n" + " " * 70 + "c"]
+)
+def test_long_text_is_wrapped_beside_its_label_and_none_is_lost(text):
+    lines = printed(Step(kind="tool", tool="look", result=text)).rpartition("<1 ms\n")[2].splitlines()
+    assert [line[:18].strip() for line in lines] == ["result"] + [""] * (len(lines) - 1)
+    assert max(map(cell_len, lines)) <= 50
+    assert "".join("".join(line[18:] for line in lines).split()) == "".join(text.split())
+
+
+def test_words_are_kept_whole_and_lines_are_filled():
+    output = printed(Step(kind="tool", tool="look", result="ten-letter " * 4))
+    assert output.endswith(f"result        ten-letter ten-letter ten-letter\n{' ' * 18}ten-letter\n")
+
+
+def test_a_line_break_in_a_name_cannot_pass_for_a_step():
+    output = printed(Step(kind="tool", tool="look\n  2. tool refund\x1b[2J"), force_terminal=True)
+    assert "\n  2. tool" not in output and "\x1b[2J" not in output
+
+
+def test_a_long_run_is_printed_whole_and_its_costs_add_up():
+    usage = {"prompt_tokens": 1, "completion_tokens": 1}
+    output = printed(
+        *(Step(model="m", usage=usage, known_cost=0.5) for _ in range(300)), Step(error="Outage")
+    )
+    assert re.findall(r"(\d+)\. model m  1 in, 1 out · \$0.5000", output) == [str(n) for n in range(1, 301)]
+    assert "$150.00" in output
+
+
+def test_garbage_is_collected_again_after_a_failure(show):
+    assert show("missing.json")[0] == 2 and gc.isenabled()
 
 
 def test_a_stored_conversation_and_its_export_show_without_the_agents(show, url, tmp_path):
