@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import io
 import json
 from functools import cache
 from typing import TYPE_CHECKING, Any
@@ -26,9 +25,9 @@ def eval_html(report: Report) -> str:
 
 
 def _render(template: str, **values: Any) -> str:
-    page = io.StringIO()  # `render` would hold all the pieces at once, for the garbage collector to walk.
-    page.writelines(_environment().get_template(template).generate(values))
-    return printable(page.getvalue())
+    pieces = _environment().get_template(template).generate(values)
+    # The garbage collector would walk every `Markup` that waits to be joined. It ignores a plain `str`.
+    return printable("".join(map(str, pieces)))
 
 
 @cache

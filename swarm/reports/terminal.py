@@ -1,6 +1,6 @@
 """A timeline in the terminal. All text goes in as a `Segment`, so none of it is read as markup.
 
-Lines are laid out here, since rich's `Text` and `Padding` take five times as long as all the rest.
+Lines are laid out here, since rich's `Text` and `Padding` would take most of the time.
 """
 
 from collections.abc import Iterator
