@@ -2,9 +2,11 @@
 
 Ours includes what a run does for each call: getting the agent's tools, checking the arguments, crossing to
 the MCP thread and back, and converting the result. Neither side checks the result against its output schema.
+The second row is the mcp client with nothing added but that crossing, so it is the least that ours could cost.
 """
 
 import asyncio
+import random
 import sys
 import time
 from functools import partial
@@ -19,7 +21,7 @@ from swarm.schemas import MCPConnection
 
 SERVER = {"command": sys.executable, "args": [mcp_server.__file__]}
 ARGUMENTS = {"words": "middle"}
-CALLS, ROUNDS = 200, 15
+CALLS, ROUNDS = 50, 60
 
 
 def ours(servers, connections):
@@ -35,6 +37,12 @@ async def theirs(client):
         assert "Middlemarch" in result.content[0].text
 
 
+def theirs_from_a_thread(client, loop):
+    for _ in range(CALLS):
+        result = asyncio.run_coroutine_threadsafe(client.call_tool("search_books", ARGUMENTS), loop).result()
+        assert "Middlemarch" in result.content[0].text
+
+
 async def main():
     servers, connections = McpServers(), [MCPConnection(**SERVER)]
 
@@ -44,12 +52,15 @@ async def main():
     async with mcp.Client(mcp.StdioServerParameters(**SERVER), validate_tool_results=False) as client:
         ways = {
             "mcp.Client": partial(theirs, client),
+            "mcp.Client, from another thread": partial(
+                asyncio.to_thread, theirs_from_a_thread, client, asyncio.get_running_loop()
+            ),
             "Swarm": blocking,
             "AsyncSwarm": lambda: finish_async(ours(servers, connections)),
         }
         samples = {name: [] for name in ways}
         for _ in range(ROUNDS + 1):
-            for name, way in ways.items():
+            for name, way in random.sample(list(ways.items()), len(ways)):  # No row always follows another.
                 wall, cpu = time.perf_counter(), time.process_time()
                 await way()
                 samples[name].append((time.perf_counter() - wall, time.process_time() - cpu))

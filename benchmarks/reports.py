@@ -76,8 +76,12 @@ def page(steps):
 
 
 @contextmanager
-def spans(steps):
-    yield partial(instrument(Swarm(), tracer_provider=TracerProvider()).on_end, long_run(steps), None)
+def traced(steps):
+    def run():
+        for _ in short_runs(steps, instrument(scripted(steps), tracer_provider=TracerProvider())):
+            pass
+
+    yield run
 
 
 @contextmanager
@@ -97,7 +101,7 @@ ROWS = {
     "swarm show": command,
     "terminal": terminal,
     "HTML page": page,
-    "spans": spans,
+    "traced run": traced,
     "replay": replayed,
     "replay with secrets": partial(replayed, question="Count from {}. password=hunter2hunter2"),
 }
