@@ -13,7 +13,7 @@ QUESTION = "My kettle arrived broken. Please refund order A-17."
 LOCAL_NOTICE = """\
 No provider is configured (SWARM_PROVIDER or OPENAI_API_KEY), so this runs on your CPU with a small, weak
 model: HuggingFaceTB/SmolLM2-1.7B-Instruct. The first run downloads 3.4 GB from Hugging Face.
-Loading it takes about half a minute and 7 GB of memory."""
+Its first load takes about a minute and 8 GB of memory, and later ones a few seconds."""
 
 
 def choose_provider():

@@ -81,7 +81,8 @@ class Row:
         if usage is None or usage.prompt_tokens is None or usage.completion_tokens is None:
             return ""
         cost = "" if self.cost is None else f" · {dollars(self.cost)}"
-        return f"{usage.prompt_tokens:,} in, {usage.completion_tokens:,} out{cost}"
+        cached = f" ({usage.cached_tokens:,} cached)" if usage.cached_tokens else ""
+        return f"{usage.prompt_tokens:,} in{cached}, {usage.completion_tokens:,} out{cost}"
 
 
 @dataclass(slots=True)

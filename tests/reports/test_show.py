@@ -109,6 +109,11 @@ def test_a_long_run_is_printed_whole_and_its_costs_add_up():
     assert "$150.00" in output
 
 
+def test_cached_tokens_are_shown_since_they_explain_a_cost():
+    usage = {"prompt_tokens": 5010, "completion_tokens": 50, "cached_tokens": 5000}
+    assert "5,010 in (5,000 cached), 50 out" in printed(Step(model="m", usage=usage))
+
+
 def test_garbage_is_collected_again_after_a_failure(show):
     assert show("missing.json")[0] == 2 and gc.isenabled()
 
