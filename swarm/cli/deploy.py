@@ -1,9 +1,12 @@
 """`swarm serve` and `swarm worker`."""
 
+import logging
 import os
 import signal
 import sys
-from contextlib import suppress
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from time import sleep
 from typing import Annotated
 
@@ -13,7 +16,8 @@ from ..errors import UsageError, require
 from .options import AgentArgument, BaseUrlOption, ContextOption, ModelOption, ProviderOption, StoreOption
 
 OPEN_FILES = 4096
-"""A run holds up to three, so the usual limit of 1,024 or 256 would be spent before the limit on runs."""
+"""A run holds up to four, so the usual limit of 1,024 or 256 would be spent before the limit on runs."""
+EXIT_SECONDS = 2.0
 
 
 def serve(
@@ -21,6 +25,7 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")] = 8000,
     host: Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
     store: StoreOption = None,
+    grace: Annotated[int, Option(min=0, metavar="SECONDS", help="For running requests, on stopping.")] = 25,
     provider: ProviderOption = None,
     model: ModelOption = None,
     base_url: BaseUrlOption = None,
@@ -35,6 +40,7 @@ def serve(
     from ..loading import load_agent
     from ..server import Server
     from ..server.access import is_loopback
+    from ..server.protocol import PunctualHttp
 
     first = load_agent(agent)  # It may load a .env file.
     token, approver_token = os.environ.get("SWARM_TOKEN"), os.environ.get("SWARM_APPROVER_TOKEN")
@@ -48,7 +54,35 @@ def serve(
     if client.store:
         client.store.prepare()
     _allow_open_files()
-    uvicorn.run(app, host=host, port=port, server_header=False)
+    logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
+    with _ending_soon_after_a_signal():
+        uvicorn.run(
+            app, host=host, port=port, server_header=False, timeout_graceful_shutdown=grace, http=PunctualHttp
+        )
+
+
+def _is_no_cancellation(record: logging.LogRecord) -> bool:
+    """uvicorn says how many requests it cancels, and would then add a traceback for each."""
+    from asyncio import CancelledError
+
+    return not (record.exc_info and isinstance(record.exc_info[1], CancelledError))
+
+
+@contextmanager
+def _ending_soon_after_a_signal() -> Iterator[None]:
+    """uvicorn passes the signal on once it has shut down. Python would then wait for a hung tool's thread."""
+
+    def set_deadline(*_: object) -> None:
+        deadline = threading.Timer(EXIT_SECONDS, os._exit, [0])
+        deadline.daemon = True
+        deadline.start()
+
+    before = {number: signal.signal(number, set_deadline) for number in (signal.SIGTERM, signal.SIGINT)}
+    try:
+        yield
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
 
 
 def _allow_open_files() -> None:

@@ -1,16 +1,16 @@
 """What a caller may send, and the part of it that reaches an agent."""
 
 import re
-from typing import Any, Literal, TypeVar
+from typing import Any, TypeVar
 
 from pydantic import Field, ValidationError, field_validator, model_validator
 from starlette.requests import Request
-from starlette.types import Message
 
 from ..base.text import Json, clip
 from ..core import read_by
 from ..errors import UsageError
-from ..schemas.base_schemas import ChatCompletionRequest, ChatMessageInput, ImageUrlContent, Schema
+from ..schemas.base_schemas import Schema
+from .messages import CallerMessage
 from .refusals import Refusal
 
 MAX_MESSAGES = 2000
@@ -26,12 +26,12 @@ class StreamOptions(Schema):
     include_usage: bool | None = False
 
 
-class CallerMessage(ChatMessageInput):
-    role: Literal["user", "assistant", "system", "developer"]  # type: ignore[assignment]
+class ChatRequest(Schema):
+    """Any other field is ignored, whatever it holds."""
 
-
-class ChatRequest(ChatCompletionRequest):
-    messages: list[CallerMessage] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)  # type: ignore[assignment]
+    model: str
+    messages: list[CallerMessage] = Field(min_length=1, max_length=MAX_MESSAGES, fail_fast=True)
+    stream: bool | None = False
     stream_options: StreamOptions | None = None
     conversation_id: str | None = Field(default=None, pattern=f"^{NAME}$")
 
@@ -45,18 +45,26 @@ class ChatRequest(ChatCompletionRequest):
                 raise _invalid("messages", f"There may be at most {MAX_PARTS} parts of content in all")
         return messages
 
+    def all_messages(self) -> list[Json]:
+        return [each.model_dump(exclude_none=True) for each in self.messages]
+
     def visible_messages(self) -> list[Json]:
-        """Only roles and content are kept. Chat UIs add system messages unasked, so those are left out."""
-        kept = [each for each in self.messages if each.role in ("user", "assistant")]
-        if not kept or kept[-1].role != "user":
+        """Chat UIs add system messages unasked, so those are left out."""
+        kept = [each for each in self.all_messages() if each["role"] != "system"]
+        if not kept or kept[-1]["role"] != "user":
             raise _invalid("messages", "The last message must be the user's")
-        if self.conversation_id and any(each.role == "assistant" for each in kept):
+        if self.conversation_id and any(each["role"] == "assistant" for each in kept):
             raise _invalid("messages", "With a conversation_id, send only the new user messages")
-        for part in (part for each in kept if isinstance(each.content, list) for part in each.content):
-            # A model server opens whatever it is given, its own files included.
-            if isinstance(part, ImageUrlContent) and not re.match("https://|data:image/", part.image_url.url):
-                raise _invalid("messages", "An image's URL must start with https:// or data:image/")
-        return [each.model_dump(exclude_none=True) for each in kept]
+        return kept
+
+    def task_messages(self) -> list[Json]:
+        """A task may stand in a system message. As the user's it passes the guards, and gains no authority."""
+        if self.conversation_id:
+            raise _invalid("conversation_id", "The model with no tools keeps no conversations")
+        kept = [each for each in self.all_messages() if each["content"]]
+        if not kept or kept[-1]["role"] == "assistant":
+            raise _invalid("messages", "The last message must be the user's, and not empty")
+        return [each | {"role": "user"} if each["role"] == "system" else each for each in kept]
 
 
 class ByApprover(Schema):
@@ -102,22 +110,6 @@ class PersonsReply(ByApprover):
 
 class HandBack(ByApprover):
     agent: str | None = None
-
-
-def limited(request: Request, max_bytes: int) -> Request:
-    """The same request, with a body that nobody can read past the limit."""
-    stated, received = int(request.headers.get("content-length", 0)), 0
-
-    async def receive() -> Message:
-        nonlocal received
-        if stated <= max_bytes:
-            message = await request.receive()
-            received += len(message.get("body", b""))
-            if received <= max_bytes:
-                return message
-        raise Refusal(413, "request_too_large", f"The body is larger than {max_bytes} bytes.")
-
-    return Request(request.scope, receive)
 
 
 async def read(request: Request, schema: type[Body]) -> Body:

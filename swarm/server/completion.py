@@ -2,57 +2,39 @@
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import aclosing
+from collections.abc import Callable, Coroutine
+from contextlib import suppress
 from typing import Any
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from ..base.text import json_bytes
+from ..base.text import Json
 from ..schemas.base_schemas import (
     ChatCompletionResponse,
     ChatCompletionResponseChoice,
     ChatCompletionResponseStreamChoice,
     ChatMessageResponse,
     DeltaMessage,
-    new_id,
 )
 from .bodies import ChatRequest
+from .callers import Caller
 from .refusals import Refusal, refusal_for
-from .reply import Answer
+from .reply import Say
+from .runs import Runs, cancel_once
 
 KEEP_ALIVE_SECONDS = 15.0
-_STREAM_HEADERS = [
-    (b"content-type", b"text/event-stream; charset=utf-8"),
-    (b"cache-control", b"no-cache"),
-    (b"x-accel-buffering", b"no"),  # Or nginx would hold the events back.
-]
+_STREAM_HEADERS = {
+    "content-type": "text/event-stream; charset=utf-8",
+    "cache-control": "no-cache",
+    "x-accel-buffering": "no",  # Or nginx would hold the events back.
+}
 _FINISH_REASONS = {
     "max_turns": "length",
     "length": "length",
     "content_filter": "content_filter",
     "blocked": "content_filter",
 }
-
-
-class Runs:
-    """Each run has a task of its own, which is cancelled at most once.
-
-    Starlette's cancel scopes cancel every `await` anew, so a run inside of one could not finish closing
-    its provider connection.
-    """
-
-    def __init__(self, limit: int) -> None:
-        self.limit = limit
-        self.tasks: set[asyncio.Task[Any]] = set()
-
-    def start(self, run: Callable[[], Coroutine[Any, Any, Any]]) -> asyncio.Task[Any]:
-        if len(self.tasks) >= self.limit:
-            raise Refusal(429, "too_many_runs", "The server is at its limit of runs. Try again shortly.")
-        self.tasks.add(task := asyncio.create_task(run()))
-        task.add_done_callback(self.tasks.remove)
-        return task
 
 
 class SwarmCompletion(ChatCompletionResponse):
@@ -62,74 +44,102 @@ class SwarmCompletion(ChatCompletionResponse):
 
 
 class Completion(Response):
-    """`after` is awaited once the reply is whole, before the caller can know that it is."""
+    """`answer(say)` gives a `reply.Answer.outcome`. It may have said the text already, piece by piece."""
 
-    def __init__(self, asked: ChatRequest, reply: Answer, runs: Runs, after: Callable[[], Awaitable[None]]):
-        self._asked, self._reply, self._runs, self._after = asked, reply, runs, after
-        self._head = {"id": f"chatcmpl-{new_id()}", "created": int(time.time()), "model": asked.model}
-        self._begun = False
+    def __init__(
+        self,
+        asked: ChatRequest,
+        caller: Caller,
+        tasks: Runs,
+        answer: Callable[[Say], Coroutine[Any, Any, Json]],
+    ) -> None:
+        self._asked, self._caller, self._tasks, self._answer = asked, caller, tasks, answer
+        self._created, self._has_spoken = int(time.time()), False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        run = self._runs.start(lambda: self._run(send))
-        gone = asyncio.create_task(_disconnect(receive))
-        try:
-            while not (run.done() or gone.done()):
-                done, _ = await asyncio.wait(
-                    (run, gone), timeout=KEEP_ALIVE_SECONDS, return_when=asyncio.FIRST_COMPLETED
-                )
-                if not done and self._asked.stream:  # Proxies drop a connection that stays silent.
-                    await self._write(send, b": working\n\n")
+        self._send = send
+        answering = self._tasks.start(lambda: self._answer(self._say))
+        listening = asyncio.create_task(self._listen(receive))
+        try:  # This outlasts a caller who leaves, so that a server which shuts down waits for the run.
+            while not (await asyncio.wait([answering], timeout=KEEP_ALIVE_SECONDS))[0]:
+                if self._asked.stream:  # Proxies drop a connection that stays silent.
+                    await self._write(b": working\n\n")
+        except asyncio.CancelledError:
+            await self._fail(_shutting_down())
+            raise
         finally:
-            gone.cancel()
-            abandoned = run.cancel()
-        if abandoned:  # Middleware around us expects some response, even one that nobody reads.
-            await (
-                self._write(send, b"", more=False)
-                if self._begun
-                else Response(b"", 499)(scope, receive, send)
-            )
-        elif refusal := run.result():
-            await self._fail(refusal, scope, receive, send)
+            listening.cancel()
+            cancel_once(answering)
+        if answering.cancelled():  # Middleware around us expects some response, even one that nobody reads.
+            await self._fail(_shutting_down())
+        elif error := answering.exception():
+            await self._fail(refusal_for(error))
         elif self._asked.stream:
-            await self._write(send, self._last_events(), more=False)
+            await self._end(self._last_events(answering.result()), _STREAM_HEADERS)
         else:
-            await Response(self._whole(), media_type="application/json")(scope, receive, send)
+            body = self._whole(answering.result())
+            await self._end(body, {"content-type": "application/json", "content-length": str(len(body))})
 
-    async def _run(self, send: Send) -> Refusal | None:
-        try:
-            async with aclosing(self._reply.pieces()) as pieces:
-                async for piece in pieces:
-                    if self._asked.stream:
-                        await self._write(send, self._event(DeltaMessage(content=piece)))
-            await self._after()
-        except Exception as error:
-            return refusal_for(error)
-        return None
+    async def _listen(self, receive: Receive) -> None:
+        while (await receive())["type"] != "http.disconnect":
+            pass
+        self._caller.gone.set()
 
-    async def _write(self, send: Send, events: bytes, more: bool = True) -> None:
+    async def _say(self, piece: str) -> None:
+        self._has_spoken = True
+        await self._write(self._event(DeltaMessage(content=piece)))
+
+    async def _write(self, events: bytes) -> None:
         """The status goes out with the first event, so that an early failure still gets its own."""
-        if not self._begun:
-            self._begun = True
-            await send({"type": "http.response.start", "status": 200, "headers": list(_STREAM_HEADERS)})
-            events = self._event(DeltaMessage(role="assistant", content="")) + events
-        await send({"type": "http.response.body", "body": events, "more_body": more})
+        if self._caller.gone.is_set():
+            return
+        try:
+            if not self._caller.has_status:
+                events = self._opening() + events
+                await self._begin(200, _STREAM_HEADERS)
+            await self._send({"type": "http.response.body", "body": events, "more_body": True})
+        except OSError:  # How some servers tell that the caller has left.
+            self._caller.gone.set()
 
-    async def _fail(self, refusal: Refusal, scope: Scope, receive: Receive, send: Send) -> None:
-        if self._begun:  # OpenAI's clients raise on an event with an `error`.
-            await self._write(send, b"data: %b\n\n" % json_bytes(refusal.body()), more=False)
-        else:
-            await refusal.response()(scope, receive, send)
+    async def _begin(self, status: int, headers: dict[str, str]) -> None:
+        self._caller.has_status = True
+        lines = [
+            (name.encode(), value.encode("latin-1")) for name, value in (headers | self._caller.told).items()
+        ]
+        await self._send({"type": "http.response.start", "status": status, "headers": lines})
 
-    def _whole(self) -> bytes:
-        message = ChatMessageResponse(role="assistant", content=self._reply.text)
-        choice = ChatCompletionResponseChoice(index=0, message=message, finish_reason=self._finish_reason())
-        return self._json("chat.completion", choices=[choice], **self._ending(), **self._usage())
+    async def _end(self, body: bytes, headers: dict[str, str], status: int = 200) -> None:
+        with suppress(OSError):
+            if not self._caller.has_status:
+                await self._begin(status, headers)
+            await self._send({"type": "http.response.body", "body": body})
 
-    def _last_events(self) -> bytes:
-        events = self._event(DeltaMessage(), self._finish_reason(), **self._ending())
+    async def _fail(self, refusal: Refusal) -> None:
+        response = refusal.response()
+        body = bytes(response.body)
+        if self._caller.has_status:  # OpenAI's clients raise on an event with an `error`.
+            body = b"data: %b\n\n" % body
+        await self._end(body, dict(response.headers), response.status_code)
+
+    def _whole(self, outcome: Json) -> bytes:
+        message = ChatMessageResponse(role="assistant", content=outcome["text"])
+        choice = ChatCompletionResponseChoice(index=0, message=message, finish_reason=_finish_reason(outcome))
+        usage = {"usage": outcome["usage"]} if outcome["usage"] else {}
+        return self._json("chat.completion", choices=[choice], **_ending(outcome), **usage)
+
+    def _opening(self) -> bytes:
+        return self._event(DeltaMessage(role="assistant", content=""))
+
+    def _last_events(self, outcome: Json) -> bytes:
+        events = b"" if self._caller.has_status else self._opening()
+        if outcome["text"] and not self._has_spoken:
+            events += self._event(DeltaMessage(content=outcome["text"]))
+        events += self._event(DeltaMessage(), _finish_reason(outcome), **_ending(outcome))
         options = self._asked.stream_options
-        if options and options.include_usage and (usage := self._usage()):
-            events += b"data: %b\n\n" % self._json("chat.completion.chunk", choices=[], **usage)
+        if options and options.include_usage and outcome["usage"]:
+            events += b"data: %b\n\n" % self._json(
+                "chat.completion.chunk", choices=[], usage=outcome["usage"]
+            )
         return events + b"data: [DONE]\n\n"
 
     def _event(self, delta: DeltaMessage, finish_reason: str | None = None, **fields: Any) -> bytes:
@@ -137,20 +147,20 @@ class Completion(Response):
         return b"data: %b\n\n" % self._json("chat.completion.chunk", choices=[choice], **fields)
 
     def _json(self, kind: str, **fields: Any) -> bytes:
-        completion = SwarmCompletion.model_validate({**self._head, "object": kind, **fields})
+        head = {"id": f"chatcmpl-{self._caller.run_id}", "created": self._created, "model": self._asked.model}
+        completion = SwarmCompletion.model_validate({**head, "object": kind, **fields})
         return completion.model_dump_json(exclude_unset=True).encode()
 
-    def _finish_reason(self) -> str:
-        return _FINISH_REASONS.get(self._reply.response.stop_reason or "", "stop")
 
-    def _ending(self) -> dict[str, Any]:
-        return {"agent": self._reply.response.agent.name, "stop_reason": self._reply.response.stop_reason}
-
-    def _usage(self) -> dict[str, Any]:
-        counts = self._reply.usage.model_dump(include={"prompt_tokens", "completion_tokens", "total_tokens"})
-        return {} if None in counts.values() else {"usage": counts}
+def _finish_reason(outcome: Json) -> str:
+    return _FINISH_REASONS.get(outcome["stop_reason"] or "", "stop")
 
 
-async def _disconnect(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass
+def _ending(outcome: Json) -> Json:
+    return {"agent": outcome["agent"], "stop_reason": outcome["stop_reason"]}
+
+
+def _shutting_down() -> Refusal:
+    return Refusal(
+        503, "shutting_down", "The server stopped before the reply was whole. Send the request again."
+    )

@@ -2,7 +2,8 @@
 
 import asyncio
 import re
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
+from functools import partial
 from typing import Any
 
 from starlette.requests import Request
@@ -15,13 +16,17 @@ from ..base.messages import visible
 from ..base.opening import opened
 from ..base.text import Json, clip
 from ..core import AsyncSwarm
-from ..errors import ResumeError, UnknownConversationError
+from ..errors import UnknownConversationError
 from ..graph import reachable
 from . import bodies
 from .access import Access
-from .completion import Runs
+from .callers import KEY_HEADER, caller_of
 from .ids import Ids, parts_of
 from .refusals import Refusal, json_response, logger, refusal_for
+from .resends import Job, Resends
+from .runs import Runs
+from .stranding import explained
+from .uploads import Uploads
 
 PAGE = 100
 
@@ -33,11 +38,12 @@ class Office:
         client: AsyncSwarm,
         access: Access,
         runs: Runs,
+        resends: Resends,
         context: Callable[[str, Request], Any] | None,
-        max_body_bytes: int,
+        uploads: Uploads,
     ) -> None:
         self._first, self._client, self._access, self._runs = first, client, access, runs
-        self._context, self._max_body_bytes, self._ids = context, max_body_bytes, Ids(client, first)
+        self._resends, self._context, self._uploads, self._ids = resends, context, uploads, Ids(client, first)
         self.routes = [
             Route("/v1/pending", self._pending),
             Route("/v1/decisions", self._decide, methods=["POST"]),
@@ -64,18 +70,18 @@ class Office:
         stored_id = await self._ids.of(given.owner, given.conversation_id)
         decisions = given.model_dump(exclude={"owner", "conversation_id"})
 
-        async def resume() -> Any:
-            async with opened(self._context, given.owner, request) as context:
-                return await self._client.resume(
+        async def resume(act: Callable[[], Awaitable[None]]) -> Json:
+            """The engine spends a decision once, so a second run would repeat nothing."""
+            async with (
+                explained(self._client, stored_id, to_staff=True),
+                opened(self._context, given.owner, request) as context,
+            ):
+                response = await self._client.resume(
                     stored_id, agent=self._first, context_variables=context, **decisions
                 )
+            return _calls_of(stored_id, response)
 
-        try:  # The run is the owner's, so it goes on if the approver hangs up.
-            return json_response(_calls_of(stored_id, await asyncio.shield(self._runs.start(resume))))
-        except Exception as error:
-            if type(error) is ResumeError:  # It says what is wrong with the decision, and names no more.
-                raise Refusal(400, "invalid_decision", str(error)) from None
-            raise refusal_for(error) from None
+        return await self._once(request, given, Job(resume, stored_id))
 
     async def _desk(self, request: Request) -> Response:
         request, people = self._admit(request), self._people()
@@ -90,25 +96,46 @@ class Office:
         asked = self._admit(request).query_params
         if not (asked.get("owner") and asked.get("conversation_id")):
             raise Refusal(400, "invalid_request", "Name the conversation with ?owner= and &conversation_id=.")
-        return _transcript(*await self._with_a_person(asked["owner"], asked["conversation_id"]))
+        stored_id = await self._ids.of(asked["owner"], asked["conversation_id"])
+        return json_response(_transcript(stored_id, await self._with_a_person(stored_id)))
 
     async def _reply(self, request: Request) -> Response:
-        given = await bodies.read(self._admit(request), bodies.PersonsReply)
-        return await self._write(given, messages=[{"role": "assistant", "content": given.content}])
+        given = await bodies.read(request := self._admit(request), bodies.PersonsReply)
+        return await self._write(request, given, messages=[{"role": "assistant", "content": given.content}])
 
     async def _hand_back(self, request: Request) -> Response:
-        given = await bodies.read(self._admit(request), bodies.HandBack)
+        given = await bodies.read(request := self._admit(request), bodies.HandBack)
         agent = _named(given.agent, reachable(self._client.agents), "agent") if given.agent else self._first
-        return await self._write(given, agent=agent)
+        return await self._write(request, given, agent=agent)
 
-    async def _write(self, given: bodies.ByApprover, **change: Any) -> Response:
-        stored_id, _ = await self._with_a_person(given.owner, given.conversation_id)
-        await self._client.update(stored_id, by=given.by, **change)
-        return _transcript(stored_id, await self._client.peek(stored_id))
+    async def _write(self, request: Request, given: bodies.ByApprover, **change: Any) -> Response:
+        stored_id = await self._ids.of(given.owner, given.conversation_id)
+
+        async def update(act: Callable[[], Awaitable[None]]) -> Json:
+            await self._with_a_person(stored_id)
+            await act()
+            async with explained(self._client, stored_id, to_staff=True):
+                await self._client.update(stored_id, by=given.by, **change)
+            return _transcript(stored_id, await self._client.peek(stored_id))
+
+        return await self._once(request, given, Job(update, stored_id))
+
+    async def _once(self, request: Request, given: bodies.ByApprover, job: Job) -> Response:
+        """The run is the owner's, so it goes on if the approver hangs up."""
+        try:
+            if KEY_HEADER not in request.headers:
+                return json_response(await asyncio.shield(self._runs.start(partial(job.work, _nothing))))
+            caller = await caller_of(request, [self._ids.prefixes[-1]], given)
+            answer = await asyncio.shield(
+                self._resends.apart.start(partial(self._resends.answer, caller, job))
+            )
+            return json_response(answer, headers=caller.told)
+        except Exception as error:
+            raise refusal_for(error) from None
 
     def _admit(self, request: Request) -> Request:
         self._access.admit_approver(request)
-        return bodies.limited(request, self._max_body_bytes)
+        return self._uploads.limited(request)
 
     async def _page(self, request: Request, **filters: Any) -> tuple[list[Any], bool]:
         if not re.fullmatch("[0-9]{1,9}", offset := request.query_params.get("offset", "0")):
@@ -119,12 +146,16 @@ class Office:
     def _people(self) -> list[Agent]:
         return [agent for agent in reachable(self._client.agents) if isinstance(agent, Human)]
 
-    async def _with_a_person(self, owner: str, name: str) -> tuple[str, types.Snapshot]:
+    async def _with_a_person(self, stored_id: str) -> types.Snapshot:
         """The token opens no other conversation."""
-        stored = await self._client.peek(stored_id := await self._ids.of(owner, name))
+        stored = await self._client.peek(stored_id)
         if not any(stored.agent in (each.name, *each.former_names) for each in self._people()):
             raise Refusal(409, "not_with_a_person", "The conversation is not with a person.")
-        return stored_id, stored
+        return stored
+
+
+async def _nothing() -> None:
+    pass
 
 
 def _named(name: str, agents: list[Agent], kind: str) -> Agent:
@@ -142,10 +173,10 @@ def _calls_of(stored_id: str, stored: types.Response | types.Snapshot) -> Json:
     return parts_of(stored_id) | {"stop_reason": stored.stop_reason, "pending": calls}
 
 
-def _transcript(stored_id: str, stored: types.Snapshot) -> Response:
+def _transcript(stored_id: str, stored: types.Snapshot) -> Json:
     standing = {
         "agent": stored.agent,
         "stop_reason": stored.stop_reason,
         "messages": visible(stored.messages),
     }
-    return json_response(parts_of(stored_id) | standing)
+    return parts_of(stored_id) | standing

@@ -24,8 +24,9 @@ class Refusal(HTTPException):
         return {"error": {"message": self.detail, "type": kind, "param": self.param, "code": self.code}}
 
     def response(self) -> Response:
-        # OpenAI's clients resend after a 409 or 5xx unless told not to, and tools would then run again.
-        retry = {"retry-after": "1"} if self.status_code == 429 else {"x-should-retry": "false"}
+        # OpenAI's clients resend after a 409 or 5xx unless told not to, which would seldom help.
+        may_pass = self.status_code in (408, 429) or self.code == "shutting_down"
+        retry = {"retry-after": "1"} if may_pass else {"x-should-retry": "false"}
         return json_response(self.body(), self.status_code, retry | dict(self.headers or {}))
 
 

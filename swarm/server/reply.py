@@ -8,7 +8,6 @@ from typing import Any
 from ..base.messages import answer_text, said, text_of
 from ..base.text import Json, well_formed
 from ..core import AsyncStream, AsyncSwarm
-from ..schemas.base_schemas import UsageInfo
 from ..schemas.steps import Step, total_usage
 from ..tools.output import is_typed
 from ..types import Response
@@ -19,9 +18,11 @@ NO_APPROVER = "It needs a person's decision, which cannot be given in this chat.
 WITH_A_PERSON = "A person will answer you here."
 NO_PERSON = "Sorry, no person can be reached in this chat."
 
+Say = Callable[[str], Awaitable[None]]
+
 
 class Answer:
-    """`begin(context, stream=...)` starts the run. Once `pieces` has ended, `text` and `response` are whole."""
+    """`begin(context, stream=...)` starts the run. Once `outcome` has returned, `text` and `response` are whole."""
 
     response: Response
 
@@ -40,11 +41,19 @@ class Answer:
     def text(self) -> str:
         return "".join(self._said)
 
-    @property
-    def usage(self) -> UsageInfo:
-        return total_usage(self._steps)
+    async def outcome(self, say: Say) -> Json:
+        """All that a response is made from, as plain JSON. A streamed run also says each piece as it comes."""
+        async with aclosing(self._pieces()) as pieces:
+            async for piece in pieces:
+                if self._stream:
+                    await say(piece)
+        usage = total_usage(self._steps).model_dump(
+            include={"prompt_tokens", "completion_tokens", "total_tokens"}
+        )
+        ending = {"agent": self.response.agent.name, "stop_reason": self.response.stop_reason}
+        return {"text": self.text, "usage": None if None in usage.values() else usage, **ending}
 
-    async def pieces(self) -> AsyncGenerator[str, None]:
+    async def _pieces(self) -> AsyncGenerator[str, None]:
         async with self._context as context, aclosing(self._run(partial(self._begin, context))) as pieces:
             async for piece in pieces:
                 yield piece

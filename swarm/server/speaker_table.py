@@ -2,50 +2,44 @@
 
 import time
 
-from sqlalchemy import Column, Double, Index, MetaData, Table, Text, bindparam, inspect, select
+from sqlalchemy import Column, Double, Index, MetaData, Table, Text, bindparam, select
 
 from ..store import Store
+from .notes import LATEST, Note
+from .tables import OwnTable
 
 KEPT_SECONDS = 90 * 24 * 3600
-SWEEP_SECONDS = 3600
 
-# No key: two processes may note one digest at once, and the later row then counts.
+# No key: many chats may share a digest.
 notes = Table(
     "swarm_speakers",
     MetaData(),
     Column("digest", Text, nullable=False),
     Column("agent", Text, nullable=False),
     Column("noted", Double, nullable=False, index=True),
+    Column("marks", Text),
     Index("ix_swarm_speakers_digest", "digest", "noted"),
 )
 _ADD = notes.insert()
 _FIND = (
-    select(notes.c.agent).where(notes.c.digest == bindparam("key")).order_by(notes.c.noted.desc()).limit(1)
+    select(notes.c.agent, notes.c.marks)
+    .where(notes.c.digest == bindparam("key"))
+    .order_by(notes.c.noted.desc())
+    .limit(LATEST)
 )
 
 
 class SpeakerTable:
     def __init__(self, store: Store) -> None:
-        self._store, self._ready, self._swept = store, False, 0.0
+        self._table = OwnTable(store, notes)
 
-    def write(self, digest: str, name: str) -> None:
-        self._prepare()
-        now = time.time()
-        with self._store.transaction("note who has a chat") as connection:
-            connection.execute(_ADD, {"digest": digest, "agent": name, "noted": now})
-            if now > self._swept + SWEEP_SECONDS:
-                self._swept = now
-                connection.execute(notes.delete().where(notes.c.noted < now - KEPT_SECONDS))
+    def write(self, name: str, marks: dict[str, str | None]) -> None:
+        """`marks` are by digest."""
+        with self._table.transaction("note who has a chat") as connection:
+            row = {"agent": name, "noted": time.time()}
+            connection.execute(_ADD, [row | {"digest": digest, "marks": marks[digest]} for digest in marks])
+            self._table.sweep(connection, lambda now: notes.c.noted < now - KEPT_SECONDS)
 
-    def read(self, digests: list[str]) -> str | None:
-        self._prepare()
-        with self._store.transaction("find who has a chat") as connection:
-            return next((name for key in digests if (name := connection.scalar(_FIND, {"key": key}))), None)
-
-    def _prepare(self) -> None:
-        if not self._ready:
-            with self._store.transaction(f"create {notes.name}") as connection:
-                if not inspect(connection).has_table(notes.name):
-                    self._store.database.begin_setup(connection)
-                    notes.create(connection, checkfirst=True)
-            self._ready = True
+    def read(self, digest: str) -> list[Note[str]]:
+        with self._table.transaction("find who has a chat") as connection:
+            return [Note(*row) for row in connection.execute(_FIND, {"key": digest})]

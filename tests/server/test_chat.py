@@ -26,9 +26,9 @@ def events(response):
     return [line.removeprefix("data: ") for line in response.text.split("\n\n") if line]
 
 
-def test_the_swarm_is_the_one_model(serve):
+def test_the_swarm_is_the_first_model(serve):
     web = serve(Server(desk()))
-    assert [model.id for model in web.sdk().models.list()] == ["Triage"]
+    assert [model.id for model in web.sdk().models.list()] == ["Triage", "Triage-no-tools"]
     assert ModelCard(**web.get("/v1/models/Triage").json()).id == "Triage"
     assert refused(web.get("/v1/models/Refunds")) == (404, "model_not_found")
     assert refused(web.post(CHAT, chat(model="Refunds"))) == (404, "model_not_found")

@@ -38,11 +38,14 @@ MALFORMED = [
     (chat(messages=[{"role": "system", "content": "Hi"}]), "must be the user's"),
     (chat(messages=[{"role": "tool", "content": "Hi"}]), "messages.0.role"),
     (chat(None), "messages.0.content: "),
-    (chat([{"type": "file"}] * 4000), "messages.0.content.0.type"),
+    (chat([{"type": "video"}] * 4000), "messages.0.content.0: A part's type must be"),
+    (chat([{"type": "file"}]), "messages.0.content.0.file: Field required"),
+    (chat([{"type": "file", "file": {"file_id": "file-1"}}]), "Send the file itself"),
+    (chat([{"type": "file", "file": {"file_data": "file:///a.pdf"}}]), "must be a data: URL"),
+    (chat(messages=[user("Hi"), assistant(None)]), "must be the user's"),
     (chat([{"type": "text", "text": "a"}] * 130_000), "at most 4000 parts"),
     (chat(messages=[user([{"type": "text", "text": "a"}] * 3)] * 2000), "at most 4000 parts"),
     (image("file:///picture.png"), "must start with https://"),
-    (chat(temperature=3), "temperature"),
 ]
 
 

@@ -77,7 +77,7 @@ def node_modules():
 
 def test_the_python_client_streams_two_messages_across_a_handoff(url, command):
     with openai.OpenAI(base_url=url, api_key="key") as client:
-        [model] = client.models.list()
+        model, _ = client.models.list()
         messages = []
         for text in ("I want a refund", "Order A-17"):
             messages.append(user(text))
@@ -92,7 +92,7 @@ def test_the_python_client_streams_two_messages_across_a_handoff(url, command):
 def test_the_node_client_streams_two_messages_across_a_handoff(node_modules, url):
     script, env = Path(__file__).with_name("chat.cjs"), os.environ | {"NODE_PATH": str(node_modules)}
     printed = subprocess.check_output(["node", script, url, "key"], env=env, timeout=60)
-    assert json.loads(printed) == {"models": ["Triage"], "replies": REPLIES}
+    assert json.loads(printed) == {"models": ["Triage", "Triage-no-tools"], "replies": REPLIES}
 
 
 @pytest.mark.parametrize(
@@ -136,4 +136,4 @@ def test_the_command_may_open_enough_files_for_all_its_runs(server, monkeypatch)
             main(["serve", "examples.support:triage"])
     finally:
         resource.setrlimit(resource.RLIMIT_NOFILE, limits)
-    assert seen[0] > 3 * 512 or seen[0] == limits[1]
+    assert seen[0] > 4 * 512 or seen[0] == limits[1]

@@ -3,7 +3,7 @@
 import pytest
 
 from swarm import Agent, AsyncSwarm
-from swarm.server import Server, speaker_table, speakers
+from swarm.server import Server, speaker_table, speakers, tables
 from swarm.testing import call
 from tests.server.serving import assistant, desk, instructions, key_is_owner, user
 
@@ -76,7 +76,7 @@ def test_old_notes_leave_memory(serve, hand_off, monkeypatch):
 def test_old_notes_leave_the_store(serve, hand_off, store, monkeypatch):
     web = hand_off(serve(Server(desk(), AsyncSwarm(store=store))))
     monkeypatch.setattr(speaker_table, "KEPT_SECONDS", 0)
-    monkeypatch.setattr(speaker_table, "SWEEP_SECONDS", 0)
+    monkeypatch.setattr(tables, "SWEEP_SECONDS", 0)
     web.ask("Another chat")
     assert web.ask(CHAT) == FIRST
 
