@@ -23,7 +23,7 @@ from ..schemas.base_schemas import ModelCard
 from . import bodies
 from .access import Access, unknown_caller
 from .background import is_background
-from .callers import caller_of
+from .callers import caller_of, sender_of
 from .chats import Chat, Chats
 from .completion import Completion
 from .ids import Ids
@@ -56,7 +56,7 @@ class Server(Starlette):
         max_turns: int = 25,
         max_runs: int = 512,
         upload_seconds: float = 60,
-        linger_seconds: float = 15,
+        linger_seconds: float = 30,
         detect_background: bool = True,
     ) -> None:
         """
@@ -87,6 +87,7 @@ class Server(Starlette):
             raise UsageError("An approver token needs a store, where conversations wait for decisions.")
         self._access = Access(token, approver_token, hosts)
         self._owner, self._detect_background = owner, detect_background
+        self._has_unnamed_users = context is not None and owner is None
         self._uploads, self._runs = Uploads(max_body_bytes, upload_seconds), Runs(max_runs)
         self._resends = Resends(self._client, self._runs, max_runs, linger_seconds)
         self._cards = [ModelCard(id=agent.name + ending).model_dump() for ending in ("", NO_TOOLS)]
@@ -141,7 +142,8 @@ class Server(Starlette):
         stored_id = asked.conversation_id and await self._ids.of(owner, asked.conversation_id)
         scope = [self._ids.prefixes[-1], owner]
         caller = await caller_of(request, scope, asked)
-        chat = Chat(request, owner, scope, caller, messages, stored_id, bool(asked.stream))
+        sender = sender_of(request) if self._has_unnamed_users else None
+        chat = Chat(request, owner, scope, sender, caller, messages, stored_id, bool(asked.stream))
         answer = self._chats.answer if has_tools else self._chats.answer_without_tools
         return Completion(asked, caller, self._resends.apart, partial(answer, chat))
 

@@ -15,6 +15,10 @@ from .refusals import Refusal
 KEY_HEADER = "idempotency-key"
 RETRY_HEADER = "x-stainless-retry-count"
 CHAT_HEADER = "x-openwebui-chat-id"
+_OF_ONE_TRY = re.compile(
+    "stainless|trace|baggage|request-id|forwarded|x-b3-|x-envoy-|x-datadog-|cf-ray|content-length|connection"
+)
+"""Headers that clients and proxies change from try to try."""
 
 
 class Habits(NamedTuple):
@@ -79,3 +83,9 @@ async def caller_of(request: Request, scope: list[str], asked: Schema) -> Caller
     unknown = Habits(resends=is_counted, counts_tries=False)
     habits = next((habits for name, habits in _CLIENTS.items() if re.search(name, client)), unknown)
     return Caller(identity, meaning, key is not None, int(count) if is_counted else 0, habits)
+
+
+def sender_of(request: Request) -> str:
+    """A digest of all that a context function could tell two users apart by."""
+    headers = sorted((name, value) for name, value in request.headers.items() if not _OF_ONE_TRY.search(name))
+    return digest(headers, request.scope["query_string"].decode("latin-1"))

@@ -20,6 +20,8 @@ from ..graph import reachable
 from ..middleware import Middleware, RunCall, ToolCall, Turn
 from .background import NoTools, without_tools
 from .callers import CHAT_HEADER, Caller
+from .digests import digest
+from .refusals import Refusal
 from .reply import Answer, Say
 from .resends import Job, Resends
 from .runs import Runs, until_unwanted
@@ -33,6 +35,8 @@ class Chat:
     owner: str
     scope: list[str]
     """Names the swarm and the owner."""
+    sender: str | None
+    """Set if users may differ though their owner does not."""
     caller: Caller
     messages: list[Json]
     stored_id: str | None
@@ -58,9 +62,17 @@ class Chats:
         async def work(act: Callable[[], Awaitable[None]]) -> Json:
             nonlocal has_run
             has_run = True
-            return await (self._stored(chat, say) if chat.stored_id else self._unstored(chat, say, act))
+            outcome = await (self._stored(chat, say) if chat.stored_id else self._unstored(chat, say, act))
+            return outcome | {"sender": _salted_sender(chat)}
 
         outcome = await self._resends.answer(chat.caller, Job(work, chat.stored_id))
+        if outcome["sender"] != _salted_sender(chat):
+            raise Refusal(
+                409,
+                "sender_differs",
+                "This request was sent before with other headers, so it is not run again, and the answer may be "
+                "another user's. The server needs an owner function to tell.",
+            )
         if not has_run:
             await self._check_gates(chat, outcome["agent"])
         return outcome
@@ -104,6 +116,10 @@ class Chats:
                 if await finish_async(all_open([agent.enabled], read_context(context))):
                     return
             raise DisabledError(speaker)
+
+
+def _salted_sender(chat: Chat) -> str | None:
+    return chat.sender and digest(chat.caller.run_id, chat.sender)
 
 
 class _BeforeActing(Middleware):

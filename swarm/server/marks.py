@@ -26,6 +26,7 @@ class Probe:
         self._ends = _hashed(words[:PROBE], salt), _hashed(words[-PROBE:], salt)
         self._lines = _hashed(_lines(text), salt)
         self._all = self._lines | _hashed(words, salt)
+        self.perfect = len(self._lines), len(self._all)
 
     def likeness(self, marks: str) -> tuple[int, int] | None:
         """None if neither holds the other. Otherwise the greater, the closer."""

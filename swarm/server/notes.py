@@ -32,34 +32,29 @@ class Exchange:
         replies = [text for role, text in words[-WINDOW:] if role == "assistant"]
         self._question = words[-2][1] if len(words) > 1 else ""
         self._salt = digest("salt", chat, words[-1])
-        # From the most telling. Each says whether it leaves the question out.
-        self._digests = {
-            digest("whole", chat, words): False,
-            digest("but the question", chat, words[:-2], words[-1]): True,
-            digest(chat, words[-WINDOW:]): False,
-            digest("replies", chat, replies): True,
-        }
+        # The more telling pair is first. The second of each leaves the question out, and goes with marks.
+        self._digests = [
+            (digest("whole", chat, words), digest("but the question", chat, words[:-2], words[-1])),
+            (digest(chat, words[-WINDOW:]), digest("replies", chat, replies)),
+        ]
 
     def notes(self) -> dict[str, str | None]:
         """The marks to keep under each digest."""
         marks = marks_of(self._question, self._salt)
-        return {key: marks if is_loose else None for key, is_loose in self._digests.items()}
+        return {exact: None for exact, _ in self._digests} | {loose: marks for _, loose in self._digests}
 
     def speakers(self, read: Callable[[str], list[Note[Speaker]]]) -> list[Speaker]:
         """Those of the notes that fit best."""
-        for key, is_loose in self._digests.items():
-            notes = read(key)
-            if notes and is_loose:
-                notes = self._closest(notes)
-            if notes:
-                return [note.speaker for note in notes]
-        return []
-
-    def _closest(self, notes: list[Note[Speaker]]) -> list[Note[Speaker]]:
         probe = Probe(self._question, self._salt)
-        scores = [probe.likeness(note.marks or "") for note in notes]
-        best = max(filter(None, scores), default=None)
-        return [note for note, score in zip(notes, scores, strict=True) if best and score == best]
+        for exact, loose in self._digests:
+            scored = [(probe.perfect, note.speaker) for note in read(exact)]
+            scored += [
+                (score, speaker) for speaker, marks in read(loose) if (score := probe.likeness(marks or ""))
+            ]
+            if scored:
+                best = max(score for score, _ in scored)
+                return [speaker for score, speaker in scored if score == best]
+        return []
 
 
 def latest_exchanges(chat: list[str], messages: list[Json]) -> Iterator[Exchange]:
