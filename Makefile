@@ -1,8 +1,9 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
+OPEN_WEBUI ?= .venv-open-webui/bin/open-webui
 
-.PHONY: demo bank test check test-messages test-local test-servers test-kills test-workers test-soak bench bench-tasks constraints
+.PHONY: demo bank test check test-messages test-local test-servers test-kills test-workers test-soak test-retries test-flood test-open-webui bench bench-tasks constraints
 
 demo: $(VENV)/demo-ready  ## One real conversation, on your provider or on a small local model
 	$(BIN)/python -m examples.demo
@@ -37,6 +38,15 @@ test-workers: $(VENV)/dev-ready  ## 500 conversations on three workers, one of t
 test-soak: $(VENV)/dev-ready  ## 10,000 runs, with memory, threads and sockets watched
 	$(BIN)/python -m tests.soak 10000
 
+test-retries: $(VENV)/dev-ready  ## 200 requests that time out and are retried, on two servers and one store
+	$(BIN)/python -m tests.server.retries 200
+
+test-flood: $(VENV)/dev-ready  ## 500 unfinished uploads and 500 streams, on a server that may use 512 MB (Linux)
+	$(BIN)/python -m benchmarks.server_flood
+
+test-open-webui: $(VENV)/dev-ready $(OPEN_WEBUI)  ## The real Open WebUI in Chromium (Python 3.11 or 3.12, and 3 GB)
+	$(BIN)/python -m tests.server.open_webui $(OPEN_WEBUI)
+
 bench: $(VENV)/dev-ready  ## CPU per conversation, beside four peers
 	$(BIN)/python -m benchmarks.peers
 
@@ -47,6 +57,10 @@ constraints:  ## Pin the newest versions that pyproject.toml allows
 	$(PYTHON) -m venv --clear .venv-pins
 	.venv-pins/bin/pip install -q -e ".[dev]"
 	.venv-pins/bin/pip freeze --exclude-editable > constraints.txt
+
+.venv-open-webui/bin/open-webui:
+	$(PYTHON) -m venv .venv-open-webui
+	.venv-open-webui/bin/pip install -q torch==2.13.0 open-webui==0.12.4
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -14,12 +14,14 @@ CHAT = "/v1/chat/completions"
 
 
 class Served:
-    def __init__(self, app, path=""):
+    def __init__(self, app, path="", **settings):
         listener = socket.create_server(("127.0.0.1", 0))
         listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
         self.app, self.port = app, listener.getsockname()[1]
         self.url = f"http://127.0.0.1:{self.port}{path}"
-        self.uvicorn = uvicorn.Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=5))
+        self.uvicorn = uvicorn.Server(
+            uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=5, **settings)
+        )
         self.thread = threading.Thread(target=self.uvicorn.run, args=([listener],), daemon=True)
         self.thread.start()
         self.http = httpx2.Client(base_url=self.url, timeout=60, verify=False, trust_env=False)

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -13,6 +12,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from swarm.testing import call
 from tests.server.serving import until
+from tests.server.shop import free_port, is_listening
 
 CHROMIUM = shutil.which("chromium")
 CARD = "4111 1111 1111 1111"
@@ -20,8 +20,7 @@ CARD = "4111 1111 1111 1111"
 
 @pytest.fixture
 def bank(server, tmp_path):
-    with socket.create_server(("127.0.0.1", 0)) as probe:
-        port = probe.getsockname()[1]
+    port = free_port()
     variables = os.environ | {"PORT": str(port), "BANK_DB": f"sqlite:///{tmp_path}/bank.db"}
     command = [sys.executable, "-m", "examples.bank"]
     with subprocess.Popen(command, cwd=Path(__file__).parents[2], env=variables) as process:
@@ -30,11 +29,6 @@ def bank(server, tmp_path):
             yield f"http://127.0.0.1:{port}"
         finally:
             process.kill()
-
-
-def is_listening(port):
-    with socket.socket() as probe:
-        return probe.connect_ex(("127.0.0.1", port)) == 0
 
 
 def log_in(browser, url, name):

@@ -135,6 +135,42 @@ def test_images_reach_the_model(serve, server):
     assert server.requests[0]["messages"][-1] == user(parts)
 
 
+def test_files_and_audio_reach_the_model(serve, server):
+    def file(data):
+        return {"type": "file", "file": {"filename": "a.pdf", "file_data": data}}
+
+    whole = file("data:application/pdf;base64,AA==")
+    audio = {"type": "input_audio", "input_audio": {"data": "AA==", "format": "wav"}}
+    server.script("Read.")
+    serve(Server(desk())).ask([user([whole, file("AA=="), audio])])
+    assert server.requests[0]["messages"][-1] == user([whole, whole, audio])
+
+
+def test_what_is_ignored_is_not_checked(serve, server):
+    settings = dict.fromkeys(["temperature", "top_p", "max_tokens", "repetition_penalty", "n", "tools"], -1)
+    messages = [
+        {"role": "system", "content": None},
+        {"role": "developer", "content": [{"type": "unheard of"}]},
+        user("Hi"),
+        {"role": "assistant", "tool_calls": [call("f") | {"id": "a"}]},
+        user("Well?"),
+        assistant([{"type": "thinking", "thinking": "Hm"}, {"type": "refusal", "refusal": "No."}]),
+        user("Please"),
+    ]
+    server.script("Yes.")
+    assert serve(Server(desk())).ask(messages, **settings) == "Yes."
+    sent = str(server.requests[0])
+    assert all(word in sent for word in ("Well?", "No.", "Please")) and "Hm" not in sent and "-1" not in sent
+
+
+def test_a_route_that_is_lacking_says_what_to_use(serve):
+    web = serve(Server(desk()))
+    for path in ("/v1/responses", "/v1/completions", "/v1/messages", "/v1/embeddings", "/chat/completions"):
+        response = web.post(path, chat())
+        assert refused(response) == (404, "not_found") and "POST /v1/chat/completions" in response.text
+    assert "provider.chat(" in web.post("/v1/responses", {}).text
+
+
 def test_a_run_ends_at_the_turn_limit(serve, server):
     server.default = call("look_up", order="1")
     body = serve(Server(Agent(name="Triage", functions=[look_up]), max_turns=3)).post(CHAT, chat()).json()

@@ -192,6 +192,18 @@ def test_a_waiting_call_is_listed_even_if_its_agent_was_removed(start, server):
     assert web.get("/v1/conversations/c1", "alice").json()["stop_reason"] == "pending"
 
 
+def test_a_conversation_whose_agent_was_removed_is_refused_and_stays_whole(start, server, refunded):
+    call_id = pause(start(), server)
+    web = start(agent=Agent(name="Triage"))
+    for decision in ({"approve": [call_id]}, {"deny": {call_id: "No"}}, {}):
+        response = decide(web, **decision)
+        assert refused(response) == (409, "agent_removed") and "former_names=['Refunds']" in response.text
+    response = web.post(CHAT, chat(conversation_id="c1"), "alice")
+    assert refused(response) == (409, "agent_removed") and "Refunds" not in response.text
+    server.script("Refunded.")
+    assert decide(start(), approve=[call_id]).status_code == 200 and len(refunded) == 1
+
+
 def test_an_id_needs_a_store_and_only_new_messages(start, serve):
     assert refused(serve(Server(desk())).post(CHAT, chat(conversation_id="c1"))) == (400, "no_store")
     resent = chat(conversation_id="c1", messages=[user("Hi"), assistant("Hello"), user("Again")])

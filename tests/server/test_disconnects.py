@@ -50,9 +50,10 @@ def behind_middleware(app):
     return Starlette(routes=[Mount("", app)], middleware=[passing])
 
 
-def send(web, body, path=CHAT, key="none"):
+def send(web, body, path=CHAT, key="none", headers=None):
     text = json.dumps(body)
     head = f"POST {path} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {key}\r\n"
+    head += "".join(f"{name}: {value}\r\n" for name, value in (headers or {}).items())
     caller = socket.create_connection(("127.0.0.1", web.port), 30)
     caller.sendall(
         f"{head}content-type: application/json\r\ncontent-length: {len(text)}\r\n\r\n{text}".encode()

@@ -1,5 +1,11 @@
 """A chat UI sends back only what it showed, and must still reach the agent that answered."""
 
+import hashlib
+import json
+import sqlite3
+import time
+from contextlib import closing
+
 import pytest
 
 from swarm import Agent, AsyncSwarm
@@ -49,6 +55,91 @@ def test_what_chat_uis_do_to_a_history_does_not_lose_the_agent(serve, hand_off):
     for number in range(8):
         history = [*history, assistant(web.ask(history)), user(str(number))][-7:]
         assert history[-2] == assistant(SPECIALIST)
+
+
+DOCUMENT = " ".join(f"word{number}" for number in range(5000))
+WRAPPERS = [
+    f"Answer from this.\n<context>{DOCUMENT}</context>\n{{}}".format,
+    f"{{}}\nYou may run code. {DOCUMENT}".format,
+    f"{DOCUMENT} <question>{{}}</question> Cite your sources.".format,
+    "[12:01] {}".format,
+]
+
+
+@pytest.fixture
+def two_desks(serve, server):
+    """Starts a server, and gives a function that has a chat answered by the desk named."""
+
+    def start(store=None):
+        desks = [Agent(name=name, instructions=name) for name in ("a", "b")]
+        web = serve(Server(Agent(name="Triage", instructions=FIRST, handoffs=desks), AsyncSwarm(store=store)))
+        server.default = instructions
+
+        def leave_with(name, messages):
+            server.script(call(f"transfer_to_{name}"), "OK.")
+            web.ask(messages)
+
+        return web, leave_with
+
+    return start
+
+
+def test_a_wrapped_message_keeps_its_agent_and_is_told_from_another_chats(two_desks, any_store):
+    web, leave_with = two_desks(any_store)
+    for number, wrap in enumerate(WRAPPERS):
+        chats = {"a": f"buy kettle{number}", "b": f"return kettle{number}"}
+        for name, text in chats.items():
+            leave_with(name, wrap(text))
+        for name, text in chats.items():
+            assert web.ask([user(text), assistant("OK."), user(wrap("thanks"))]) == name
+    assert web.ask([user("something else"), assistant("OK."), user("thanks")]) == FIRST
+
+
+def test_the_agent_stays_while_each_message_is_wrapped_in_turn_or_later(two_desks):
+    web, leave_with = two_desks()
+    leave_with("a", text := f"Please read {DOCUMENT} for me")
+    history = [user(WRAPPERS[3](text)), assistant("OK.")]
+    for number in range(6):
+        text = f"{number} {DOCUMENT} {number}"
+        assert web.ask([*history, user(WRAPPERS[number % 2](text))]) == "a"
+        history += [user(text), assistant("a")]
+
+
+def test_chats_that_end_alike_are_told_apart_by_their_beginning(two_desks, server):
+    web, leave_with = two_desks()
+    histories = {name: [user(name), assistant("OK.")] for name in "ab"}
+    for name, history in histories.items():
+        leave_with(name, name)
+        for _ in range(4):
+            server.script("OK.")
+            history += [user("yes"), assistant(web.ask([*history, user(WRAPPERS[3]("yes"))]))]
+    assert [web.ask([*history, user("So?")]) for history in histories.values()] == ["a", "b"]
+
+
+def test_chats_that_read_the_same_get_no_guess_unless_the_ui_names_them(two_desks):
+    web, leave_with = two_desks()
+    history = [user("Help"), assistant("OK."), user("So?")]
+    leave_with("a", WRAPPERS[0]("Help"))
+    leave_with("b", "Help")
+    assert web.ask(history) == FIRST
+    for name in "ab":
+        web.http.headers["x-openwebui-chat-id"] = name
+        leave_with(name, "Help")
+    for name in "ab":
+        web.http.headers["x-openwebui-chat-id"] = name
+        assert web.ask(history) == name
+
+
+def test_a_note_from_before_marks_were_kept_is_found(serve, server, store):
+    words = [["Triage/", "default"], [[each["role"], each["content"]] for each in CHAT[:2]]]
+    digest = hashlib.sha256(json.dumps(words, separators=(",", ":")).encode()).hexdigest()
+    with closing(sqlite3.connect(store.removeprefix("sqlite:///"))) as database, database:
+        database.execute(
+            "CREATE TABLE swarm_speakers (digest TEXT NOT NULL, agent TEXT NOT NULL, noted DOUBLE NOT NULL)"
+        )
+        database.execute("INSERT INTO swarm_speakers VALUES (?, 'Refunds', ?)", (digest, time.time()))
+    server.default = instructions
+    assert serve(Server(desk(), AsyncSwarm(store=store))).ask(CHAT) == SPECIALIST
 
 
 def test_a_handoff_back_is_followed_and_an_edit_of_an_earlier_message_is_not(serve, server, hand_off):
