@@ -44,7 +44,7 @@ test-retries: $(VENV)/dev-ready  ## 200 requests that time out and are retried, 
 test-flood: $(VENV)/dev-ready  ## 500 unfinished uploads and 500 streams, on a server that may use 512 MB (Linux)
 	$(BIN)/python -m benchmarks.server_flood
 
-test-open-webui: $(VENV)/dev-ready $(OPEN_WEBUI)  ## The real Open WebUI in Chromium (Python 3.11 or 3.12, and 3 GB)
+test-open-webui: $(VENV)/dev-ready $(OPEN_WEBUI)  ## The real Open WebUI in Chromium (a download of several GB)
 	$(BIN)/python -m tests.server.open_webui $(OPEN_WEBUI)
 
 bench: $(VENV)/dev-ready  ## CPU per conversation, beside four peers

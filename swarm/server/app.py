@@ -131,12 +131,8 @@ class Server(Starlette):
         request, owner = await self._admit(request)
         asked = await bodies.read(request, bodies.ChatRequest)
         has_tools = self._card(asked.model) is self._cards[0]
-        if (
-            has_tools
-            and self._detect_background
-            and not asked.conversation_id
-            and is_background(asked.all_messages())
-        ):
+        is_screened = has_tools and self._detect_background and not asked.conversation_id
+        if is_screened and is_background(asked.all_messages()):
             has_tools, asked.model = False, self._cards[1]["id"]  # The reply says which model it is from.
         messages = asked.visible_messages() if has_tools else asked.task_messages()
         stored_id = asked.conversation_id and await self._ids.of(owner, asked.conversation_id)

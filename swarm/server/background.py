@@ -30,8 +30,7 @@ SHAPES = [
     Shape(
         "Open WebUI: title, tags, follow-ups, queries, autocomplete", ("<chat_history>", "</chat_history>")
     ),
-    Shape("Open WebUI: those without the tags, and compaction", (r"\n[ \t]*(USER|ASSISTANT): ",)),
-    Shape("Open WebUI: those quoted in mid-line", (r"(:\s|[\"'`>])USER: ",)),
+    Shape("Open WebUI: those without the tags, and compaction", (r"\b(USER|ASSISTANT): ",)),
     Shape("Open WebUI: choice of a tool", (r"\A(History:\n|Query: )",), has_system_message=True),
     Shape("Open WebUI: emoji", (r"\nMessage: ```", r"```\Z")),
     Shape("Open WebUI: merged replies", (r': "', r'"\n', r': """', r'"""\Z')),

@@ -126,11 +126,11 @@ class _BeforeActing(Middleware):
     """A chat with no id cannot be resumed, so once a tool has begun, its request must never run again."""
 
     def __init__(self, act: Callable[[], Awaitable[None]]) -> None:
-        self._act, self._has_acted, self._turn = act, False, asyncio.Lock()
+        self._act, self._has_acted, self._mutex = act, False, asyncio.Lock()
 
     async def call(self, turn: Turn, call: ToolCall, run: RunCall) -> Any:
         if not (call.tool.read_only or call.tool.handoff):
-            async with self._turn:
+            async with self._mutex:
                 if not self._has_acted:
                     await self._act()
                     self._has_acted = True

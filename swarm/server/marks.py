@@ -8,8 +8,6 @@ import re
 
 ENDS = 2000
 """Characters at each end of a text that are marked. A wrapper's documents stand in its middle."""
-MOST = 400
-"""Marks of each kind from each end."""
 PROBE = 20
 """Words at one end of a message that must be found in its wrapped form."""
 
@@ -46,8 +44,7 @@ def _lines(text: str) -> list[str]:
 
 
 def _at_the_ends(pattern: str, text: str) -> list[str]:
-    head, tail = re.findall(pattern, text[:ENDS]), re.findall(pattern, text[-ENDS:])
-    return head if len(text) <= ENDS and len(head) <= MOST else head[:MOST] + tail[-MOST:]
+    return re.findall(pattern, text if len(text) <= 2 * ENDS else f"{text[:ENDS]}\n{text[-ENDS:]}")
 
 
 def _hashed(pieces: list[str], salt: str) -> set[str]:

@@ -246,6 +246,17 @@ def test_a_failure_before_anything_was_done_is_run_again(serve, server):
     assert post(web, chat(), KEY).status_code == 502 and text(post(web, chat(), KEY)) == "Hello."
 
 
+def test_a_message_that_the_provider_refused_is_refused_again(start, server, store):
+    web, server.default = (
+        start(store),
+        Status(400, "The prompt was filtered by the content management policy."),
+    )
+    assert [refused(post(web, chat(conversation_id="c"), KEY)) for _ in range(2)] == [
+        (400, "content_filter")
+    ] * 2
+    assert said_by_user(web) == ["Hi"]
+
+
 def test_a_resend_of_what_the_conversation_has_passed_adds_nothing(start, till, store):
     web, till.model_fails = start(store), True
     post(web, chat(conversation_id="c"), KEY)
