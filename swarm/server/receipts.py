@@ -94,9 +94,9 @@ class ReceiptsInMemory:
             self._ids.setdefault(receipt.request, []).append(receipt.id)
         self._all[receipt.id] = receipt
         self._characters += len(receipt.answer or "")
-        while len(self._all) > MAX_IN_MEMORY or self._characters > MAX_CHARACTERS_IN_MEMORY:
-            oldest = next((each for each in self._all.values() if each.runner not in self._locks), None)
-            if oldest is None:
+        while oldest := next((each for each in self._all.values() if each.runner is None), None):
+            is_full = len(self._all) > MAX_IN_MEMORY or self._characters > MAX_CHARACTERS_IN_MEMORY
+            if not is_full and oldest.expires > time.time():
                 break
             self._forget(oldest)
 
