@@ -10,6 +10,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 import time
 import venv
 from contextlib import ExitStack, contextmanager
@@ -119,21 +120,21 @@ def main():
     chosen = options()
     install()
     results = {}
-    with started("server") as server:
+    with tempfile.TemporaryDirectory() as folder, started("server") as server:
         port = reply(server)
         for name in (name for name in WORKLOADS if name in chosen.workloads):
             print(f"{name}: {WORKLOADS[name].summary}", file=sys.stderr)
-            variables = {"OPENAI_BASE_URL": f"http://127.0.0.1:{port}/{name}"}
+            variables = {"OPENAI_BASE_URL": f"http://127.0.0.1:{port}/{name}", "BENCH_FOLDER": folder}
             variables["BENCH_AIOHTTP"] = "1" if chosen.aiohttp else ""
             if chosen.profile:
                 with started("worker", "swarm", name, "--profile", **variables) as worker:
                     print(worker.stdout.read())
-            else:
+            elif able := [each for each in chosen.contenders if each in (WORKLOADS[name].only or [each])]:
                 rounds = chosen.rounds or (5 if WORKLOADS[name].crowd else 9)
-                results[name] = measure(name, chosen.contenders, rounds, variables)
+                results[name] = measure(name, able, rounds, variables)
     if results:
         print(
-            report.cpu_table(results),
+            *report.cpu_tables(results),
             report.setting(PYTHON, chosen.aiohttp),
             sep="\n\n",
             end="\n\n",

@@ -34,15 +34,26 @@ def medians(samples):
     return {name: median(sample["ms"] for sample in taken) for name, taken in samples.items()}
 
 
+def cpu_cell(taken):
+    return with_spread([sample["ms"] for sample in taken]) if taken else ""
+
+
+def cpu_tables(results):
+    """One for the workloads that all contenders take part in, and one for the others."""
+    for by_few in (False, True):
+        if chosen := {name: results[name] for name in results if bool(WORKLOADS[name].only) == by_few}:
+            yield cpu_table(chosen)
+
+
 def cpu_table(results):
-    contenders = list(next(iter(results.values())))
+    contenders = [name for name in CONTENDERS if any(name in samples for samples in results.values())]
     cpu = [medians(samples) for samples in results.values()]
     rows = [
-        [CONTENDERS[name], *(with_spread([s["ms"] for s in samples[name]]) for samples in results.values())]
+        [CONTENDERS[name], *(cpu_cell(samples.get(name)) for samples in results.values())]
         for name in contenders
     ]
-    if "swarm" in contenders and (peers := PEERS.keys() & contenders):
-        ratios = [min(ms[peer] for peer in peers) / ms["swarm"] for ms in cpu]
+    if all("swarm" in ms and PEERS.keys() & ms for ms in cpu):
+        ratios = [min(ms[peer] for peer in PEERS.keys() & ms) / ms["swarm"] for ms in cpu]
         rows.append(["**fastest peer / swarm**", *(f"**{ratio:.2f}x**" for ratio in ratios)])
         rows.append(["goal", *(f"{WORKLOADS[name].goal}x" for name in results)])
     if {"swarm", "create_loop"} <= set(contenders):
@@ -65,7 +76,7 @@ def setting(python, aiohttp):
     listing = subprocess.check_output(
         [python, "-m", "pip", "list", "--format=json", "--disable-pip-version-check"]
     )
-    shown = {*PEERS.values(), "pydantic-ai-slim", "openai", "httpx2"}
+    shown = {*PEERS.values(), "pydantic-ai-slim", "openai", "httpx2", "langgraph-checkpoint-sqlite"}
     versions = [f"{p['name']} {p['version']}" for p in json.loads(listing) if p["name"] in shown]
     interpreter = subprocess.check_output([python, "--version"], text=True).strip()
     machine = (

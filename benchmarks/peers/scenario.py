@@ -1,4 +1,7 @@
-"""The conversation that every contender holds: a handoff, a tool call and an answer, in three model calls."""
+"""The conversation that every contender holds: a handoff, a tool call and an answer, in three model calls.
+
+A stored turn goes on with support, so it is the tool call and the answer.
+"""
 
 import os
 from dataclasses import dataclass
@@ -12,19 +15,32 @@ HANDOFF = "Hand the conversation to support."
 @dataclass(frozen=True)
 class Workload:
     summary: str
-    goal: int  # the fastest peer's CPU over ours
+    goal: float  # the fastest peer's CPU over ours
     messages: int = 0
     tools: int = 5
     chunks: int = 0
     crowd: int = 0
     delay: float = 0
+    builder: str = "build"  # the function of a contender's module
+    only: tuple[str, ...] = ()  # the contenders, unless all take part
+
+    @property
+    def is_stored(self):
+        return self.builder == "build_stored"
+
+
+STORED = {"builder": "build_stored", "only": ("swarm", "agno", "openai_agents", "langgraph_swarm")}
+GUARDED = {"builder": "build_guarded", "only": ("swarm", "openai_agents")}
 
 
 WORKLOADS = {
-    "short": Workload("no history, 5 tools", goal=2),
-    "long": Workload("200 messages, 30 tools", goal=5, messages=200, tools=30),
-    "stream": Workload("a 1,000-chunk answer", goal=4, chunks=1000),
+    "short": Workload("no history, 5 tools", goal=2.4),
+    "long": Workload("200 messages, 30 tools", goal=10, messages=200, tools=30),
+    "stream": Workload("a 1,000-chunk answer", goal=4.4, chunks=1000),
     "crowd": Workload("300 at once, 100 ms of delay", goal=4, crowd=300, delay=0.1),
+    "stored-50": Workload("a turn after 50 messages in SQLite", goal=3, messages=50, **STORED),
+    "stored-5000": Workload("a turn after 5,000 messages in SQLite", goal=3, messages=5000, **STORED),
+    "guarded": Workload("two guards, a gate and tracing", goal=2.5, **GUARDED),
 }
 
 
@@ -32,6 +48,22 @@ def history(workload):
     text = "Message {}: the parcel, the invoice and the delivery address were discussed at some length. "
     roles = ["user", "assistant"]
     return [{"role": roles[n % 2], "content": text.format(n) * 2} for n in range(workload.messages)]
+
+
+def exchanges(workload):
+    """The history as pairs of a question and its answer."""
+    messages = history(workload)
+    return list(zip(messages[::2], messages[1::2], strict=True))
+
+
+def database():
+    """The path of a SQLite file of this process's own."""
+    return os.path.join(os.environ["BENCH_FOLDER"], f"{os.getpid()}.db")
+
+
+def is_improper(text):
+    """What both guards ask."""
+    return "card number" in text
 
 
 def question(order):

@@ -28,7 +28,8 @@ def next_move(name, request):
     said = [text_of(message) for message in request["messages"] if message["role"] in ("user", "assistant")]
     if said[: workload.messages] != [message["content"] for message in HISTORIES[name]]:
         raise ValueError("the history did not arrive whole")
-    order = re.search(r"order (A-\d+)", said[workload.messages])[1]
+    asked = [text_of(message) for message in request["messages"] if message["role"] == "user"]
+    order = re.search(r"order (A-\d+)", asked[-1] if workload.is_stored else said[workload.messages])[1]
     offered = [tool["function"]["name"] for tool in request["tools"]]
     if offered == ["transfer_to_support"]:
         return [], {"name": "transfer_to_support", "arguments": "{}"}

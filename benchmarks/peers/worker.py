@@ -9,7 +9,8 @@ import pstats
 import resource
 import sys
 import time
-from itertools import count
+from functools import partial
+from itertools import count, repeat
 
 from . import scenario
 
@@ -17,32 +18,40 @@ SAMPLE_SECONDS = 0.25
 orders = (f"A-{n}" for n in count())
 
 
-def hold(converse, runner, batch, at_once):
-    """The answers to a question about each order of `batch`."""
-    questions = [scenario.question(order) for order in batch]
-    if not inspect.iscoroutinefunction(converse):
-        return [converse(question) for question in questions]
+def hold(turns, runner, at_once=False):
+    """The answer of each turn."""
+    if not inspect.iscoroutinefunction(turns[0]):
+        return [turn() for turn in turns]
 
     async def all_of_them():
         if at_once:
-            return await asyncio.gather(*map(converse, questions))
-        return [await converse(question) for question in questions]
+            return await asyncio.gather(*(turn() for turn in turns))
+        return [await turn() for turn in turns]
 
     return runner.run(all_of_them())
+
+
+def stored_conversations(begin, workload, runner):
+    """One for each turn. It has just had a turn, and is replaced before turns have lengthened it much."""
+    for number in count():
+        converse = begin(f"conversation-{number}")
+        hold([partial(converse, scenario.question(next(orders)))], runner)
+        yield from [converse] * max(1, workload.messages // 200)
 
 
 def main(contender, name, profile=False):
     workload = scenario.WORKLOADS[name]
     results, sys.stdout = sys.stdout, sys.stderr  # whatever a contender prints is not a result
     module = importlib.import_module(f"{__package__}.contenders.{contender}")
-    converse = module.build(workload)
-    runner = asyncio.Runner()
+    built, runner = getattr(module, workload.builder)(workload), asyncio.Runner()
+    conversations = stored_conversations(built, workload, runner) if workload.is_stored else repeat(built)
 
     def sample(size):
         """CPU seconds for one conversation: every thread's, user and system."""
         batch = [next(orders) for _ in range(size)]
+        turns = [partial(next(conversations), scenario.question(order)) for order in batch]
         start = time.process_time()
-        answers = hold(converse, runner, batch, workload.crowd)
+        answers = hold(turns, runner, workload.crowd)
         spent = time.process_time() - start
         for order, answer in zip(batch, answers, strict=True):
             if answer != "".join(scenario.answer_pieces(workload, order)):
@@ -52,6 +61,8 @@ def main(contender, name, profile=False):
     sample(2)  # imports, connections and caches
     warm = sample(3)
     size = workload.crowd or max(2, round(SAMPLE_SECONDS / warm))
+    if workload.is_stored:  # making the conversations takes longer than their turns
+        size = 10 if workload.messages < 1000 else 2
     if profile:
         with cProfile.Profile() as profiler:
             for _ in range(4):

@@ -3,10 +3,14 @@
 Its own way to route, a `Team`, costs more, and gives the member a task instead of the conversation.
 """
 
+import time
+
 from agno.agent import Agent
 from agno.models.message import Message
 from agno.models.openai import OpenAIChat
-from agno.run.agent import RunContentEvent
+from agno.run.agent import RunContentEvent, RunOutput
+from agno.run.base import RunStatus
+from agno.session import AgentSession
 from agno.tools import tool
 from openai import AsyncOpenAI
 
@@ -49,3 +53,40 @@ def build(workload):
         return (await support.arun(messages)).content
 
     return awaited if workload.crowd else streamed if workload.chunks else plain
+
+
+def build_stored(workload):
+    from agno.db.sqlite import SqliteDb  # Here, so that the other workloads do not carry SQLAlchemy.
+
+    database = SqliteDb(db_file=scenario.database())
+    model, tools = OpenAIChat(id=scenario.MODEL), scenario.tools(workload, asynchronous=False)
+
+    def begin(name):
+        database.upsert_session(
+            AgentSession(session_id=name, agent_id="support", created_at=int(time.time()))
+        )
+        for number, (asked, answer) in enumerate(scenario.exchanges(workload)):
+            run = RunOutput(
+                run_id=f"{name}-{number}",
+                agent_id="support",
+                session_id=name,
+                content=answer["content"],
+                messages=[Message(**asked), Message(**answer)],
+                status=RunStatus.completed,
+            )
+            database.upsert_run(run, session_id=name, run_index=number)
+        support = Agent(
+            id="support",
+            model=model,
+            instructions=scenario.SUPPORT,
+            tools=tools,
+            db=database,
+            session_id=name,
+            add_history_to_context=True,
+            num_history_runs=workload.messages,  # All of them. It sends three unless told.
+            cache_session=True,  # Its quickest setting: the session is not read again for each turn.
+            telemetry=False,
+        )
+        return lambda question: support.run(question).content
+
+    return begin

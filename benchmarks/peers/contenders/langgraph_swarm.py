@@ -1,4 +1,6 @@
-"""langgraph-swarm, with no checkpointer: nobody else stores the conversation either."""
+"""langgraph-swarm, with a checkpointer only where the others store the conversation too."""
+
+import sqlite3
 
 from langchain.agents import create_agent
 from langchain_core.messages import AIMessageChunk, convert_to_messages
@@ -31,3 +33,24 @@ def build(workload):
         return (await app.ainvoke(state(question)))["messages"][-1].content
 
     return awaited if workload.crowd else streamed if workload.chunks else plain
+
+
+def build_stored(workload):
+    """One agent needs no swarm around it, which would write checkpoints of its own."""
+    from langgraph.checkpoint.sqlite import SqliteSaver
+
+    saver = SqliteSaver(sqlite3.connect(scenario.database(), check_same_thread=False))
+    model, tools = ChatOpenAI(model=scenario.MODEL), scenario.tools(workload, asynchronous=False)
+    support = create_agent(model, tools, system_prompt=scenario.SUPPORT, checkpointer=saver)
+
+    def begin(name):
+        thread = {"configurable": {"thread_id": name}}
+        support.update_state(thread, {"messages": scenario.history(workload)}, as_node="model")
+
+        def converse(question):
+            state = support.invoke({"messages": [{"role": "user", "content": question}]}, thread)
+            return state["messages"][-1].content
+
+        return converse
+
+    return begin
