@@ -18,14 +18,14 @@ from .graph import reachable
 class Directory:
     def __init__(self, registered: Iterable[Agent], own: Agent | None = None) -> None:
         """`own` is the caller's. It comes first, as apps that build agents per request register one set too."""
-        roots = list(registered)
-        self._registered = [_by_name(roots), _by_name(reached := reachable(roots))]
-        self._own, self._own_places = own, [_by_name([own])] if own else []
-        if own and not any(agent is own for agent in reached):
-            self._own_places.append(_by_name(reachable([own])))
+        self._roots, self._own = list(registered), [own] if own else []
+        reached = reachable(self._roots)
+        self._registered = [self._roots, reached]
+        is_registered = not own or id(own) in map(id, reached)
+        self._places = [self._own, [] if is_registered else reachable(self._own), *self._registered]
 
     def find(self, name: str, unregistered: bool = False) -> Agent:
-        found = _first(name, [*self._own_places, *self._registered])
+        found = _first(name, self._places)
         if len(found) > 1:
             raise UsageError(f"Two agents are named {name!r}, and a store knows agents by name. Rename one.")
         if not found:
@@ -34,7 +34,7 @@ class Directory:
                 f"(it knows: {self._known()}). Add it to Swarm(agents=[...]), or, if it was "
                 f"renamed, give it former_names=[{name!r}]."
             )
-        if unregistered and not (self._own and any(agent is found[0] for agent in reachable([self._own]))):
+        if unregistered and not any(agent is found[0] for agent in reachable(self._own)):
             raise UsageError(
                 f"The conversation is with an agent named {name!r} that was passed to run, and that is not the "
                 "one in Swarm(agents=[...]). Pass agent= as you did to run."
@@ -56,21 +56,14 @@ class Directory:
             )
 
     def _known(self) -> str:
-        places = (*self._own_places, *self._registered)
-        return (
-            ", ".join(
-                dict.fromkeys(each.name for place in places for named in place.values() for each in named)
-            )
-            or "none"
-        )
+        return ", ".join(dict.fromkeys(each.name for place in self._places for each in place)) or "none"
 
     def check_origin(self, agent: Agent, first_name: str, stored_likeness: str | None) -> None:
         """A namesake that only some other agent leads to was perhaps not known when the conversation ran."""
         if stored_likeness in (None, likeness(agent)):
             return
-        places = [*self._own_places, *self._registered]
-        given = [self._own, *self._registered[0].get(agent.name, ())]
-        if not any(agent is each for each in (*given, *reachable(_first(first_name, places)))):
+        given = [*self._own, *self._roots]
+        if not any(agent is each for each in (*given, *reachable(_first(first_name, self._places)))):
             raise UsageError(
                 f"The conversation went from {first_name!r} to an agent named {agent.name!r}. This client's "
                 f"{agent.name!r} is not reached from there, and has other tools or instructions. Add "
@@ -78,7 +71,7 @@ class Directory:
             )
 
     def check_handoff(self, target: Agent) -> None:
-        found = _first(target.name, [*self._own_places, *self._registered])
+        found = _first(target.name, self._places)
         if len(found) == 1 and found[0] is target:
             return
         problem = "Two agents are named" if found else "This client knows no agent named"
@@ -107,13 +100,9 @@ def _code_name(part: Any) -> str:
     return str(getattr(inspect.unwrap(part), "__qualname__", type(part).__name__))
 
 
-def _by_name(agents: Iterable[Agent]) -> dict[str, list[Agent]]:
-    named: dict[str, list[Agent]] = {}
-    for agent in {id(agent): agent for agent in agents}.values():
-        for name in {agent.name, *agent.former_names}:
-            named.setdefault(name, []).append(agent)
-    return named
-
-
-def _first(name: str, places: list[dict[str, list[Agent]]]) -> list[Agent]:
-    return next((place[name] for place in places if name in place), [])
+def _first(name: str, places: list[list[Agent]]) -> list[Agent]:
+    """Those that go by the name, in the first place that has any."""
+    for agents in places:
+        if named := {id(each): each for each in agents if each.name == name or name in each.former_names}:
+            return list(named.values())
+    return []

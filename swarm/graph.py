@@ -29,6 +29,7 @@ _MAX_ITEMS = 10_000
 _FEW_ITEMS = 20
 _PATIENCE = 200  # After this many values with no agent, a long collection is data and not a routing table.
 _ATOMS = frozenset({str, bytes, int, float, bool, type(None), type(len)})
+_TABLES = frozenset({dict, MappingProxyType, list, tuple})
 _BY_COMPUTED_NAME = frozenset({"getattr", "vars", "__dict__"})
 _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen")
 
@@ -36,16 +37,15 @@ _STANDARD_LIBRARY = (sysconfig.get_path("stdlib"), "<frozen")
 def reachable(roots: Iterable[Agent]) -> list[Agent]:
     """The roots, their handoffs and delegates, and the agents that their functions refer to, and so on."""
     found = {id(agent): agent for agent in roots}
-    queue, searched = list(found.values()), set[int]()
+    queue, searched, tables = list(found.values()), set[Any](), dict[int, Any]()
     for agent in queue:
-        tools = [tool for tool in agent.functions if id(tool) not in searched]
-        searched.update(map(id, tools))
-        for target in (
-            *agent.handoffs,
-            agent.then,
-            *(each for tool in tools for each in referred_agents(tool)),
-        ):
-            if id(target) not in found and isinstance(target, Agent):
+        targets = [*agent.handoffs, agent.then]
+        for tool in agent.functions:
+            if (key := _what_it_sees(tool)) not in searched:
+                searched.add(key)
+                targets += _Search(tool, tables).run()
+        for target in targets:
+            if target is not None and id(target) not in found and isinstance(target, Agent):
                 found[id(target)] = target
                 queue.append(target)
     return queue
@@ -53,9 +53,22 @@ def reachable(roots: Iterable[Agent]) -> list[Agent]:
 
 def referred_agents(tool: Any) -> list[Agent]:
     """The agents that a tool's code mentions, also through helper functions, attributes and tables."""
-    search = _Search(tool := tool.get("fn") if isinstance(tool, dict) else tool)
-    search.visit(tool, 0)
-    return list(search.agents.values())
+    return _Search(tool, {}).run()
+
+
+def _what_it_sees(tool: Any) -> Any:
+    """Equal for tools that lead to the same agents, as a factory's do if they differ only in texts and numbers."""
+    if type(tool) is not FunctionType or tool.__kwdefaults__ or hasattr(tool, "__wrapped__"):
+        return id(tool)
+    seen = [id(tool.__code__), id(tool.__globals__)]
+    try:
+        for cell in tool.__closure__ or ():
+            seen.append(0 if type(value := cell.cell_contents) in _ATOMS else id(value))
+    except ValueError:  # Not assigned yet.
+        return id(tool)
+    for value in tool.__defaults__ or ():
+        seen.append(0 if type(value) in _ATOMS else id(value))
+    return tuple(seen)
 
 
 class _Key(NamedTuple):
@@ -71,13 +84,18 @@ class _Path(NamedTuple):
 class _Search:
     """Goes by `type(value)` and static lookups, since even `isinstance` wakes a lazy proxy."""
 
-    def __init__(self, tool: Any) -> None:
+    def __init__(self, tool: Any, tables: dict[int, Any]) -> None:
+        """`tables` are collections of agents alone that an earlier search has reported. This one adds to them."""
         self.agents: dict[int, Agent] = {}
-        self._tool = tool
+        self._tool, self._tables = tool.get("fn") if isinstance(tool, dict) else tool, tables
         self._names = {"__call__", "__getitem__", "__wrapped__"}
         """Those that the code so far uses. It may use them on any object that it gets hold of."""
         self._seen: dict[Any, Any] = {}  # Holds each value, so that its id is not reused.
         self._visits = self._last_find = 0
+
+    def run(self) -> list[Agent]:
+        self.visit(self._tool, 0)
+        return list(self.agents.values())
 
     def visit(self, value: Any, depth: int) -> None:
         self._visits += 1
@@ -87,6 +105,9 @@ class _Search:
         if issubclass(kind, Agent):
             self.agents[id(value)], self._last_find = value, self._visits
             return
+        if id(value) in self._tables:
+            self._last_find = self._visits
+            return
         is_code = kind is FunctionType or kind is MethodType
         key = id(value), 0 if is_code else len(self._names)  # More names may show more of an object.
         if kind is MethodType:  # Made anew at each lookup.
@@ -95,6 +116,10 @@ class _Search:
             return
         self._seen[key], start = value, self._visits
         inside = list(self._reads(value) if is_code else self._contents(value))
+        if kind in _TABLES and inside and depth < _MAX_DEPTH and _are_agents(inside):
+            self.agents.update(zip(map(id, inside), inside, strict=True))
+            self._tables[id(value)], self._last_find = value, self._visits
+            return
         patience = _PATIENCE if len(inside) > _FEW_ITEMS else _MAX_ITEMS
         for inner in inside:
             self.visit(inner, depth + 1)
@@ -147,6 +172,10 @@ class _Search:
             own = [layer for layer in layers(self._tool) if type(layer) is FunctionType][-1:]
             return package not in map(_package, own)
         return package == "swarm" or file.startswith(_STANDARD_LIBRARY)
+
+
+def _are_agents(values: list[Any]) -> bool:
+    return all(issubclass(kind, Agent) for kind in set(map(type, values)))
 
 
 def _package(function: FunctionType) -> str:

@@ -172,3 +172,15 @@ def test_reach_goes_through_handoffs_delegates_and_code_and_ends_in_cycles():
     helper = Agent(name="Helper", functions=[lambda: last])
     first = Agent(name="First", handoffs=[Agent(name="Second", functions=[helper.as_tool()])])
     assert [agent.name for agent in reachable([first, first])] == ["First", "Second", "Helper", "Last"]
+
+
+def test_a_factorys_tools_are_told_apart_by_what_they_hold():
+    def router(name, table, fallback=None):
+        return Agent(name=name, functions=[lambda to, otherwise=fallback: table.get(to, otherwise) or name])
+
+    shared, own = {}, {"x": Agent(name="Own")}
+    shared.update(a=router("A", shared), b=router("B", own), c=router("C", shared, Agent(name="Fallback")))
+    assert [agent.name for agent in reachable([shared["a"]])] == ["A", "B", "C", "Own", "Fallback"]
+    assert [agent.name for agent in referred_agents(shared["c"].functions[0])] == ["A", "B", "C", "Fallback"]
+    shared["b"] = Agent(name="New")
+    assert [agent.name for agent in reachable([shared["a"]])] == ["A", "New", "C", "Fallback"]
