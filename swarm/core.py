@@ -13,7 +13,7 @@ from .engine.entries import decision_kind as decision_kind
 from .engine.given import read_by as read_by
 from .engine.given import read_decisions
 from .engine.response import Need, needs_of, snapshot_of
-from .engine.state import State
+from .engine.state import State as State
 from .middleware import Middleware
 from .streams import AsyncStream as AsyncStream
 from .streams import Stream as Stream

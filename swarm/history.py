@@ -4,16 +4,17 @@ A filter takes the messages, and the agent too if it has a parameter named `agen
 """
 
 import inspect
+from collections import deque
 from collections.abc import Callable
-from dataclasses import replace
-from itertools import pairwise
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from .agent import Agent, check_agent
 from .base.containers import private_copy
-from .base.messages import STANDING, exchange_starts, is_from_user
+from .base.messages import STANDING, is_from_user, standing_before, standing_positions, start_of_last
 from .base.messages import estimate_tokens as estimate_tokens
 from .base.messages import visible as visible
+from .base.shared_history import fold
 from .base.text import Json, content_text, handoff_target
 from .errors import UsageError
 from .middleware import Ask, Flow, Middleware, Reply, Request, Turn, wait
@@ -28,8 +29,9 @@ def last_exchanges(count: int) -> HistoryFilter:
         raise UsageError("last_exchanges needs a count of 1 or more.")
 
     def keep(messages: list[Json]) -> list[Json]:
-        starts = exchange_starts(messages)
-        return _from(messages, starts[-count]) if len(starts) > count else messages
+        start = start_of_last(messages, count, len(messages))
+        has_older = start is not None and start_of_last(messages, 1, start) is not None
+        return _from(messages, start) if start and has_older else messages
 
     return keep
 
@@ -41,25 +43,52 @@ def token_cap(tokens: int, count: Callable[[Json], int] | None = None, *, keep: 
     """
     if tokens < 1 or not 0 <= keep <= 1:
         raise UsageError("token_cap needs a cap of 1 or more, and keep= from 0 to 1.")
-    size = count or estimate_tokens
+    size = _Counting(count) if count else estimate_tokens
 
     def within_cap(messages: list[Json]) -> list[Json]:
-        room = tokens - sum(size(each) for each in messages if each["role"] in STANDING)
-        starts = [0, *(at for at in exchange_starts(messages) if at)]
-        sizes = [
-            sum(size(each) for each in messages[start:end] if each["role"] not in STANDING)
-            for start, end in pairwise([*starts, len(messages)])
-        ]
-        # The cuts are found again from the start each time, so that they stay where they were made.
-        first = earlier = 0
-        for current, own in enumerate(sizes):
-            if earlier + own > room:
-                while first < current and earlier > min(room * keep, room - own):
-                    earlier, first = earlier - sizes[first], first + 1
-            earlier += own
-        return _from(messages, starts[first]) if first else messages
+        room = tokens - sum(size(messages[at]) for at in standing_positions(messages))
+        # The cuts follow from all the messages, so that they stay where they were made.
+        window = fold(messages, _moved_on, _Window(), room, keep, size)
+        start = window.earlier[0][0] if window.earlier else window.start
+        return _from(messages, start) if start else messages
 
     return within_cap
+
+
+@dataclass(frozen=True, eq=False)
+class _Counting:
+    """The app's own count, which need not be hashable and may edit what it is given."""
+
+    count: Callable[[Json], int]
+
+    def __call__(self, message: Json) -> int:
+        return self.count(private_copy(message))
+
+
+class _Window(NamedTuple):
+    """The exchanges that a cap keeps."""
+
+    earlier: tuple[tuple[int, int], ...] = ()
+    """The start and the size of each but the current one."""
+    start: int = 0
+    size: int = 0
+
+
+def _moved_on(
+    window: _Window, messages: list[Json], position: int, room: int, keep: float, size: Callable[[Json], int]
+) -> _Window:
+    earlier, start, own = deque(window.earlier), window.start, window.size
+    held = sum(each for _, each in earlier)
+    for at, message in enumerate(messages, position):
+        if at and is_from_user(message):
+            earlier.append((start, own))
+            held, start, own = held + own, at, 0
+        if message["role"] not in STANDING:
+            own += size(message)
+        if held + own > room:
+            while earlier and held > min(room * keep, room - own):
+                held -= earlier.popleft()[1]
+    return _Window(tuple(earlier), start, own)
 
 
 def summary(tokens: int, agent: Agent | None = None) -> Summary:
@@ -110,14 +139,15 @@ class Filtering(Middleware):
         self._keep = keep
 
     def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
-        is_ours = getattr(self._keep, "__module__", None) == __name__  # The user's may edit in place.
-        messages = list(request.history) if is_ours else private_copy(request.history)
+        # The app's may edit in place. It may also wrap one of ours, and so have taken its `__module__`.
+        is_ours = getattr(self._keep, "__globals__", None) is globals()
+        messages = request.history if is_ours else private_copy(request.history)
         wanted = {"agent": turn.agent} if "agent" in inspect.signature(self._keep).parameters else {}
         kept = yield from wait(self._keep, messages, **wanted)
         if not isinstance(kept, list):
             raise UsageError(f"The history filter of {turn.agent.name!r} must return a list of messages.")
-        return (yield from ask(replace(request, history=kept)))
+        return (yield from ask(request.with_history(kept)))
 
 
 def _from(messages: list[Json], start: int) -> list[Json]:
-    return [each for each in messages[:start] if each["role"] in STANDING] + messages[start:]
+    return standing_before(messages, start) + messages[start:]

@@ -8,7 +8,15 @@ from dataclasses import replace
 from typing import NoReturn
 
 from .agent import Agent
-from .base.messages import STANDING, Summarised, estimate_tokens, exchange_starts, transcript
+from .base.messages import (
+    STANDING,
+    Summarised,
+    estimate_tokens,
+    exchange_starts,
+    standing_before,
+    start_of_last,
+    transcript,
+)
 from .base.receiving import note
 from .base.text import Json, clip
 from .errors import UsageError, logger
@@ -44,7 +52,7 @@ class Summary(Middleware):
         if made:
             text, start = made, cut
         if text:
-            standing = [each for each in history[:start] if each["role"] in STANDING]
+            standing = standing_before(history, start)
             request = request.with_history([*standing, note(BRIEF.format(text)), *history[start:]])
         reply = yield from ask(request)
         if not made:
@@ -99,8 +107,7 @@ def _latest(history: list[Json]) -> tuple[str | None, int]:
     """The newest summary, and where the messages that follow it begin."""
     for position in reversed(range(len(history))):
         if kept := history[position].get("summary"):
-            starts = exchange_starts(history[:position])
-            return kept["text"], starts[-kept["keeps"]] if kept["keeps"] <= len(starts) else 0
+            return kept["text"], start_of_last(history, kept["keeps"], position) or 0
     return None, 0
 
 

@@ -3,6 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from swarm import Agent, tool
+from swarm.base.shared_history import SharedHistory
 from swarm.history import estimate_tokens, last_exchanges, no_tool_traffic, token_cap
 from swarm.testing import call
 from tests.modes import user
@@ -51,6 +52,36 @@ def test_no_filter_splits_a_call_from_its_result(sizes, limit):
         calls = [each["id"] for message in kept for each in message.get("tool_calls") or ()]
         assert calls == [message["tool_call_id"] for message in kept if message["role"] == "tool"]
         assert user(f"q{len(sizes) - 1}")[0] in kept
+
+
+def capped_from_scratch(messages, tokens, keep):
+    """The rule, exchange by exchange."""
+    room = tokens - sum(each["size"] for each in messages if each["role"] == "system")
+    starts = [0, *(at for at, each in enumerate(messages) if at and each["role"] == "user")]
+    spans = zip(starts, [*starts[1:], None], strict=True)
+    sizes = [sum(each["size"] for each in messages[a:b] if each["role"] != "system") for a, b in spans]
+    first = 0
+    for current, own in enumerate(sizes):
+        if sum(sizes[first:current]) + own > room:
+            while first < current and sum(sizes[first:current]) > min(room * keep, room - own):
+                first += 1
+    return [each for at, each in enumerate(messages) if at >= starts[first] or each["role"] == "system"]
+
+
+ROLES = st.sampled_from(["user", "assistant", "tool"] * 3 + ["system"])
+
+
+@given(
+    st.lists(st.tuples(ROLES, st.integers(0, 9), st.booleans()), min_size=10, max_size=50),
+    st.integers(1, 60),
+    st.sampled_from([0, 0.3, 0.5, 1]),
+)
+def test_a_cap_that_remembers_cuts_where_one_from_scratch_would(messages, tokens, keep):
+    cap, history = token_cap(tokens, lambda message: message["size"], keep=keep), SharedHistory()
+    for at, (role, size, begins_a_run) in enumerate(messages):
+        history = SharedHistory(history) if begins_a_run else history
+        history.append({"role": role, "size": size, "at": at})
+        assert cap(history) == cap(list(history)) == capped_from_scratch(history, tokens, keep)
 
 
 def test_an_agent_without_tool_traffic_still_sees_its_own_results(mode, server):

@@ -9,12 +9,20 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 from ..errors import UsageError
+from .shared_history import SharedHistory
 from .text import Json, well_formed
 
 ABSENT: Any = object()
 ATOMS = frozenset({str, int, float, bool, bytes, type(None)})
 MAPPINGS = frozenset({dict, defaultdict, OrderedDict, Counter, UserDict, ChainMap})
-_SEQUENCES: dict[type, str] = {list: "list", UserList: "list", tuple: "tuple", deque: "deque", set: "set"}
+_SEQUENCES: dict[type, str] = {
+    list: "list",
+    SharedHistory: "list",
+    UserList: "list",
+    tuple: "tuple",
+    deque: "deque",
+    set: "set",
+}
 _MAX_STORED_DEPTH = 100
 
 Path = tuple[Any, ...]

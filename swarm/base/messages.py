@@ -1,11 +1,13 @@
 """Messages: their shape, and the caller's own, checked for what the loop relies on."""
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any, Literal, NotRequired, Required, TypedDict, get_args
 
 from pydantic import BaseModel
 
 from ..errors import UsageError
+from .shared_history import fold
 from .text import Json, clip, content_text, well_formed
 
 _ROLES = ("user", "assistant", "tool", "system", "developer", "function")
@@ -81,6 +83,24 @@ def is_from_user(message: Mapping[str, Any]) -> bool:
 
 def exchange_starts(messages: Sequence[Mapping[str, Any]]) -> list[int]:
     return [position for position, message in enumerate(messages) if is_from_user(message)]
+
+
+def standing_positions(messages: Sequence[Json]) -> list[int]:
+    return fold(messages, _standing, list[int]())
+
+
+def _standing(found: list[int], messages: Sequence[Json], position: int) -> list[int]:
+    return found + [at for at, message in enumerate(messages, position) if message["role"] in STANDING]
+
+
+def standing_before(messages: Sequence[Json], end: int) -> list[Json]:
+    return [messages[at] for at in standing_positions(messages) if at < end]
+
+
+def start_of_last(messages: Sequence[Json], exchanges: int, end: int) -> int | None:
+    """Where the last so many exchanges before `end` begin. None if there are fewer."""
+    starts = (at for at in reversed(range(end)) if is_from_user(messages[at]))
+    return next(islice(starts, min(exchanges - 1, end), None), None)
 
 
 def estimate_tokens(message: Json) -> int:

@@ -101,6 +101,18 @@ def is_secret_name(name: str) -> bool:
     return _meaning(name) >= _LIKELY
 
 
+def naming_secrets(texts: list[str]) -> list[str]:
+    """The texts that `Masker.text` may learn something from."""
+    if not _hints_at_a_secret("\n".join(texts)):
+        return []
+    patterns = _FIELD[0], _PAIR[0], _ASSIGNMENT[0]
+    return [
+        text
+        for text in filter(_hints_at_a_secret, texts)
+        if any(_meaning(name) for pattern in patterns for name in pattern.findall(text))
+    ]
+
+
 class Masker:
     """It knows the environment's secrets from the start. `hidden` is what stands in their place."""
 

@@ -11,6 +11,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from .messages import How, SetAside
+from .shared_history import fold
 from .text import Json, content_text
 
 History = Sequence[Mapping[str, Any]]
@@ -42,10 +43,14 @@ Cuts = dict[int, Cut]
 
 def noted_cuts(history: History, model: str) -> Cuts:
     """Those that hold for every request."""
-    replies = [at for at, message in enumerate(history) if "set_aside" in message]
+    replies = fold(history, _with_notes, list[int]())
     return {
         at: cut for reply in replies for at, cut in _noted_on(history, reply, model) if not cut.provisional
     }
+
+
+def _with_notes(found: list[int], messages: History, position: int) -> list[int]:
+    return found + [at for at, message in enumerate(messages, position) if "set_aside" in message]
 
 
 def provisional_cuts(history: History, model: str) -> Cuts:

@@ -215,7 +215,9 @@ class Client:
         """Hold the conversation, run the loop, and see that any failure carries the history so far."""
         try:
             if run.journal:
-                run.state = State((yield from self._read_back(run, may_be_new)))
+                run.state = yield from self._read_back(run, run.journal.open_state, may_be_new)
+                if not (run.state.run_ids or may_be_new):
+                    raise _unknown(run)
                 _find_agents(run)
             else:
                 run.hold()
@@ -239,15 +241,11 @@ class Client:
             yield {"response": response}
         return response
 
-    def _read_back(self, run: Run, may_be_new: bool) -> Flow[list[Any]]:
-        assert run.journal
+    def _read_back(self, run: Run, read: Callable[[], Any], may_be_new: bool) -> Flow[Any]:
         run.directory = Directory(self.agents, run.given.agent)
         if not may_be_new:
             yield Do(partial(self.store.possible_id, run.conversation_id or ""), for_store=True)
-        entries: list[Any] = yield Do(run.journal.open, uninterrupted=True, for_store=True)
-        if not entries and not may_be_new:
-            raise UnknownConversationError(f"There is no conversation {run.conversation_id!r} in the store.")
-        return entries
+        return (yield Do(read, uninterrupted=True, for_store=True))
 
     def _update_flow(
         self, conversation_id: str, messages: Any, context_variables: Any, agent: Any, by: str | None
@@ -256,7 +254,8 @@ class Client:
         own = run.given.agent = agent if isinstance(agent, Agent) else None
         run.conversation_id, run.journal = conversation_id, self._required_store().journal(conversation_id)
         try:
-            entries = yield from self._read_back(run, may_be_new=False)
+            if not (entries := (yield from self._read_back(run, run.journal.open, may_be_new=False))):
+                raise _unknown(run)
             run.state, receiver = State(entries), None if agent is None else receiver_of(run, agent, entries)
             if not receiver or run.state.root.calls:  # Otherwise it does not matter if the agent is gone.
                 _find_agents(run)
@@ -296,6 +295,10 @@ class Client:
         for part in (servers, self.store):
             if part is not None:
                 yield Do(part.close, uninterrupted=True, for_store=True)
+
+
+def _unknown(run: Run) -> UnknownConversationError:
+    return UnknownConversationError(f"There is no conversation {run.conversation_id!r} in the store.")
 
 
 def _kind(middleware: Middleware) -> object:

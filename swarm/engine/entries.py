@@ -5,12 +5,15 @@ is the key of the call that delegated. Changing an entry means a new format vers
 """
 
 from concurrent.futures import Future
-from typing import Any, Literal, NotRequired, Protocol, TypedDict
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, Protocol, TypedDict
 
 from ..base.messages import Message
 from ..base.writes import Write
 from ..schemas.steps import Step
 from ..types import Need, StopReason
+
+if TYPE_CHECKING:
+    from .state import State
 
 
 class Options(TypedDict, total=False):
@@ -227,6 +230,9 @@ class Journal(Protocol):
 
     def open(self) -> list[Any]:
         """Take the conversation's lock, or raise BusyError. Returns its entries, none if it is new."""
+
+    def open_state(self) -> "State":
+        """Likewise, but returns what they add up to, which may not take reading them all."""
 
     def append(self, entry: Any, step: Step | None, holder: str | None) -> None:
         """Write all durably or nothing, raising StoreError. `holder` has the conversation from now on."""

@@ -26,7 +26,10 @@ def unless_repeated(
         is_own = earlier.speaker in (call.speaker, *dialogue.agent.former_names) or earlier.name != tool.name
         is_same_tool = is_own or earlier.answer.get("once") in (None, tool.code_name)
         if is_same_tool and _are_equal(tool, earlier.arguments, call, planned.arguments):
-            text, images = content_text(earlier.answer.get("content")), earlier.answer.get("images") or []
+            text, images = (
+                content_text(earlier.answer.get("content")),
+                list(earlier.answer.get("images") or ()),
+            )
             return Outcome(
                 DONE_BEFORE if is_handoff_text(text) else text, "repeated", images, once=tool.code_name
             )

@@ -13,7 +13,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from ..agent import Agent, as_list, check_agent
 from ..base.effects import Do, Flow
-from ..base.secrets import Masker
+from ..base.secrets import Masker, naming_secrets
+from ..base.shared_history import fold
 from ..base.text import Json, content_text
 from ..directory import Directory, likeness
 from ..errors import BusyError, UsageError
@@ -88,6 +89,8 @@ class Run:
         """With a store, which knows agents only by name."""
         self.masker = Masker()
         self.scratch: dict[Any, Any] = {}
+        self.lent_history: list[Json] | None = None
+        """Middleware's copy of the messages that later runs share."""
         self.own_tools: dict[str | None, Toolbox] = {}
         self.steps: list[Step] = []
         self.settings: list[Json] = []
@@ -122,17 +125,7 @@ class Run:
 
     def learn_from_history(self) -> None:
         """What earlier calls and results named as a secret may be repeated in this run."""
-        texts = []
-        for message in [
-            each for each in self.state.root.history if len(each) > 2
-        ]:  # More than a role and text.
-            if message["role"] == "tool":
-                texts.append(content_text(message.get("content")))
-            elif calls := message.get("tool_calls"):
-                texts += [
-                    str(call["function"].get("arguments")) for call in calls
-                ]  # A caller's may be anything.
-        if texts:
+        if texts := fold(self.state.root.history, _traffic_with_secrets, list[str]()):
             self.masker.text("\n".join(texts))
 
     def begin(self) -> None:
@@ -305,3 +298,14 @@ class Run:
             tools = by_name(agent.functions, agent.name)
             self._compiled = list(agent.functions), tools
         return dict(tools)
+
+
+def _traffic_with_secrets(found: list[str], messages: Sequence[Json], position: int) -> list[str]:
+    """Those of the arguments and results that a masker would learn from."""
+    texts = []
+    for message in [each for each in messages if len(each) > 2]:  # More than a role and a text.
+        if message["role"] == "tool":
+            texts.append(content_text(message.get("content")))
+        elif calls := message.get("tool_calls"):
+            texts += [str(call["function"].get("arguments")) for call in calls]  # A caller's may be anything.
+    return found + naming_secrets(texts) if texts else found

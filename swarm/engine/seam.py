@@ -13,6 +13,7 @@ from ..agent import Agent
 from ..base.containers import private_copy
 from ..base.effects import Do, Flow
 from ..base.secrets import Masker
+from ..base.shared_history import SharedHistory
 from ..base.text import Json
 from ..errors import UsageError
 from ..middleware import Ask, Event, Middleware, Reply, Request, RunCall, ToolCall
@@ -55,7 +56,12 @@ class Seam:
 
     @property
     def history(self) -> Sequence[Json]:
-        return cast("Sequence[Json]", tuple(self._dialogue.history))
+        history = self._dialogue.history
+        if type(history) is not SharedHistory:
+            return cast("Sequence[Json]", tuple(history))
+        if self._run.lent_history is None:
+            self._run.lent_history = private_copy(history[: history.shared])
+        return (*self._run.lent_history, *history[history.shared :])
 
     @property
     def context(self) -> Json:
@@ -115,12 +121,15 @@ class Seam:
         return tools
 
     def model(self, request: Request, send: Ask) -> Flow[Reply]:
-        layers = self._with("model")
-        if any(layer.edits_requests for layer in layers):
-            copies: Json = private_copy({"history": request.history, "settings": request.settings})
-            request = replace(request, tools=private_tools(request.tools), **copies)
+        layers, is_shared = self._with("model"), type(self._dialogue.history) is SharedHistory
+        # As late as can be, since a history filter may leave little to copy.
+        editor = next(
+            (each for each in layers if each.edits_requests or (is_shared and _is_apps(each))), None
+        )
         for layer in reversed(layers):
             send = partial(self._model, layer, send)
+            if layer is editor:
+                send = partial(_with_a_copy, send)
         return send(request)
 
     def call(self, call: ToolCall, perform: RunCall) -> Flow[Result]:
@@ -166,6 +175,16 @@ class Seam:
         if value is None or isinstance(value, ToolCall):
             raise _misfit(layer, "call", "what run(call) gives, or a result of its own", value)
         return as_result(value)
+
+
+def _is_apps(layer: Middleware) -> bool:
+    """Its promise to edit nothing is trusted with one run, but not with later ones."""
+    return not type(layer).__module__.startswith("swarm.")
+
+
+def _with_a_copy(ask: Ask, request: Request) -> Flow[Reply]:
+    copies: Json = private_copy({"history": request.history, "settings": request.settings})
+    return ask(replace(request, tools=private_tools(request.tools), **copies))
 
 
 def _outcome(returned: Any) -> Flow[Any]:

@@ -7,10 +7,12 @@ therefore only reading them back.
 from __future__ import annotations
 
 from collections.abc import Iterable
+from copy import copy
 from typing import Any
 
 from ..agent import Agent
 from ..base.messages import Message
+from ..base.shared_history import SharedHistory
 from ..base.text import clip, is_handoff_text, lost_handoff_text
 from ..base.writes import Write
 from ..errors import StoreError
@@ -35,6 +37,21 @@ class State:
         self.cost = 0.0
         for entry in stored:
             self.apply(entry)
+
+    def followed_by(self, stored: Iterable[entries.Entry]) -> State:
+        """A new state, which leaves this one as it is. The first entry must be a `start`.
+
+        That replaces all that a run changes in place. What it carries over is only added to, so the two
+        states can share the items.
+        """
+        if type(self.root.history) is not SharedHistory:
+            self.root.history = SharedHistory(self.root.history)
+        later = State()
+        vars(later).update({name: copy(value) for name, value in vars(self).items() if name != "root"})
+        later.root.history, later.root.arrivals = SharedHistory(self.root.history), list(self.root.arrivals)
+        for entry in stored:
+            later.apply(entry)
+        return later
 
     def apply(self, entry: entries.Entry, agent: Agent | None = None, then: Agent | None = None) -> None:
         """The agents are those that the entry names, unless it is being read back."""

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import builtins
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
-from sqlalchemy import Connection, Engine, Row, bindparam, inspect, select
+from sqlalchemy import Connection, Engine, Executable, bindparam, case, inspect, select
 
 from ..agent import Agent
 from ..base.text import Json, clip
 from ..errors import BusyError, StoreError, UnknownConversationError, UsageError
 from ..schemas.steps import Step
 from . import listing
-from .format import VERSION, by_agent, conversations, decode_steps, decoding, entries, tables
+from .format import VERSION, Row, by_agent, conversations, decode, decode_steps, decoding, entries, tables
 from .job_rows import conversations_with_jobs, delete_jobs
 from .journal import StoredJournal
 from .listing import Conversation, WaitingCall
+from .recent import recent
 from .urls import database_at
 
 MAX_ID_LENGTH = 256
@@ -27,10 +27,13 @@ MAX_ID_LENGTH = 256
 _ENTRIES = (
     select(conversations.c.format, entries.c.entry)
     .join_from(conversations, entries)
-    .where(conversations.c.id == bindparam("key"))
+    .where(conversations.c.id == bindparam("key"), entries.c.position >= bindparam("first"))
     .order_by(entries.c.position)
 )
 _ENTRIES_AND_STEPS = _ENTRIES.add_columns(entries.c.step)
+_ENTRIES_AND_ONE_STEP = _ENTRIES.add_columns(
+    case((entries.c.position == bindparam("step_at"), entries.c.step)).label("step")
+)
 
 
 class Store:
@@ -160,7 +163,7 @@ class Store:
         rows = self._whole(conversation_id)
         found, steps = _decoded(conversation_id, rows)
         dumped = [step.model_dump(exclude_none=True) for step in steps]
-        return {"format": rows[0].format, "id": conversation_id, "entries": found, "steps": dumped}
+        return {"format": rows[0][0], "id": conversation_id, "entries": found, "steps": dumped}
 
     def delete(self, conversation_id: str | None = None, *, prefix: str | None = None) -> int:
         """One conversation, or all whose id begins with `prefix`, with their jobs. Returns how many.
@@ -204,12 +207,14 @@ class Store:
     def _remove(self, conversation_id: str) -> bool:
         with self.borrowed(conversation_id) as journal:
             journal.lock()
+            recent.take(conversation_id)
             with self.transaction(f"delete conversation {conversation_id!r}") as connection:
                 removal = conversations.delete().where(conversations.c.id == conversation_id)
                 return bool(connection.execute(removal).rowcount + delete_jobs(connection, conversation_id))
 
     def close(self) -> None:
         """End idle connections. Using it again opens new ones."""
+        recent.clear()
         self.database.close()
 
     def possible_id(self, conversation_id: str) -> str:
@@ -221,19 +226,25 @@ class Store:
             )
         return conversation_id
 
-    def _whole(self, conversation_id: str) -> Sequence[Row[Any]]:
-        rows = self.rows(self.possible_id(conversation_id), with_steps=True)
+    def _whole(self, conversation_id: str) -> Sequence[Row]:
+        rows = self._rows(_ENTRIES_AND_STEPS, self.possible_id(conversation_id), first=0)
         if not rows:
+            recent.take(conversation_id)
             raise _unknown(conversation_id)
         return rows
 
-    def rows(self, conversation_id: str, *, with_steps: bool = False) -> Sequence[Row[Any]]:
-        query = _ENTRIES_AND_STEPS if with_steps else _ENTRIES
-        with self.transaction(f"read conversation {conversation_id!r}") as connection:
-            rows = connection.execute(query, {"key": conversation_id}).all()
-        if rows and rows[0].format > VERSION:
+    def rows(self, conversation_id: str, first: int = 0, step_at: int = -1) -> Sequence[Row]:
+        """From position `first` on. Only the one at `step_at` has its step."""
+        return self._rows(_ENTRIES_AND_ONE_STEP, conversation_id, first=first, step_at=step_at)
+
+    def _rows(self, query: Executable, conversation_id: str, **values: int) -> Sequence[Row]:
+        if not self.exists():
+            return []
+        with self.database.errors(f"read conversation {conversation_id!r}"):
+            rows = self.database.read(query, {"key": conversation_id, **values})
+        if rows and (version := rows[0][0]) > VERSION:
             raise StoreError(
-                f"Conversation {conversation_id!r} is stored in format {rows[0].format}, and this version "
+                f"Conversation {conversation_id!r} is stored in format {version}, and this version "
                 f"of swarm reads formats up to {VERSION}. Upgrade it."
             )
         return rows
@@ -251,10 +262,10 @@ def _has_agent_column(database: Engine | Connection) -> bool:
     return any(column["name"] == "agent" for column in inspect(database).get_columns(conversations.name))
 
 
-def _decoded(conversation_id: str, rows: Sequence[Row[Any]]) -> tuple[list[Json], list[Step]]:
+def _decoded(conversation_id: str, rows: Sequence[Row]) -> tuple[list[Json], list[Step]]:
     with decoding(conversation_id):
-        steps = list(decode_steps(row.step for row in rows if row.step))
-        return [json.loads(row.entry) for row in rows], steps
+        steps = list(decode_steps(step for _, _, step in rows if step))
+        return [decode(entry) for _, entry, _ in rows], steps
 
 
 def _unknown(conversation_id: str) -> UnknownConversationError:

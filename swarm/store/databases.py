@@ -4,7 +4,7 @@ import asyncio
 import os
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
 from typing import Any, Protocol
@@ -17,6 +17,9 @@ from ..errors import StoreError
 
 WAIT_SECONDS = 30
 """For a free connection, for an answer about a lock, or for another user of a SQLite file."""
+
+Statement = tuple[Any, dict[str, Any]]
+"""One of SQLAlchemy's, built once, and its values."""
 
 
 class UnavailableError(StoreError):
@@ -57,6 +60,17 @@ class Database:
     def try_lock(self, name: str) -> Lock | None:
         """None if any process, thread or coroutine holds it. It waits for a release by this process."""
         raise NotImplementedError
+
+    def read(self, query: Any, values: dict[str, Any]) -> Sequence[Any]:
+        """Rows as tuples, for the query that each run makes."""
+        with self.engine.begin() as connection:
+            return connection.execute(query, values).all()
+
+    def write(self, statements: list[Statement]) -> None:
+        """All of them durably, or none."""
+        with self.engine.begin() as connection:
+            for statement, values in statements:
+                connection.execute(statement, values)
 
     def begin_setup(self, connection: Connection) -> None:
         """Keep out others who create tables, until the transaction ends."""

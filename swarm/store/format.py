@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from pydantic_core import from_json
 from sqlalchemy import Column, Double, ForeignKey, Index, Integer, MetaData, Table, Text
 
 from ..base.text import Json
@@ -40,14 +41,25 @@ entries = Table(
     Column("step", Text),
 )
 
+Row = tuple[int, str, str | None]
+"""As a conversation is read: its format, an entry, and that one's step."""
+
 PENDING_CHANGE = {"start": 0, "hold": 1, "decide": -1, "update": 0}
 """The kinds of entry that touch the conversation's own row, and what each of their calls adds to it."""
+
+_ENCODER = json.JSONEncoder(ensure_ascii=False, allow_nan=False, separators=(",", ":"))
 
 
 def encode(value: Any) -> str:
     """NUL and lone surrogates, which a database refuses, become JSON escapes and come back the same."""
-    text = json.dumps(value, ensure_ascii=False, allow_nan=False, separators=(",", ":"))
-    return text.encode(errors="backslashreplace").decode()
+    return _ENCODER.encode(value).encode(errors="backslashreplace").decode()
+
+
+def decode(text: str) -> Any:
+    try:
+        return from_json(text, cache_strings="keys")  # Its cache of values would outlast a deletion.
+    except ValueError:  # A lone surrogate, or deep nesting.
+        return json.loads(text)
 
 
 def agent_key(name: str) -> str:

@@ -2,30 +2,34 @@
 
 from __future__ import annotations
 
-import json
 import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
+from sys import getsizeof
+from typing import TYPE_CHECKING, Any
 
-from sqlalchemy import Connection, Double, Integer, Text, bindparam, case, func
-from sqlalchemy.exc import IntegrityError
+from sqlalchemy import Double, Integer, Text, bindparam, case, func
 
 from ..base.text import Json
+from ..core import State
 from ..errors import BusyError, StoreError
 from ..schemas.steps import Step
-from .databases import Lock, UnavailableError
+from .databases import Lock, Statement, UnavailableError
 from .format import (
     PENDING_CHANGE,
     VERSION,
+    Row,
     agent_key,
     conversations,
+    decode,
     decoding,
     encode,
     encode_step,
     entries,
     prompt_of,
 )
+from .recent import ENTRY_BYTES, EarlierRuns, digest, recent
 
 if TYPE_CHECKING:
     from .conversations import Store
@@ -77,6 +81,8 @@ class StoredJournal:
         self._position = 0
         self._format = VERSION
         self._prompt: Json | None = None
+        self._earlier: EarlierRuns | None = None
+        """Until a step is written that can vouch for it."""
 
     def lock(self) -> None:
         self._store.prepare()  # A wrong path must fail before a lock directory is made there.
@@ -88,11 +94,36 @@ class StoredJournal:
 
     def open(self) -> list[Json]:
         self.lock()
-        rows = self._store.rows(self._id)
-        self._position = len(rows)
-        self._format = rows[0].format if rows else VERSION
+        return self._go_on_after(self._store.rows(self._id), 0)
+
+    def open_state(self) -> State:
+        self.lock()
+        earlier, rows = self._earlier_and_rest()
+        stored: list[Any] = self._go_on_after(rows, earlier.entries)
+        # The latest run may yet go on, and its messages be returned, so each runner reads that for itself.
+        latest = next((at for at in reversed(range(len(stored))) if stored[at]["kind"] == "start"), 0)
+        if not (earlier.entries or latest):
+            return State(stored)
+        for entry in stored[:latest]:
+            earlier.state.apply(entry)
+        earlier.entries += latest
+        earlier.size += sum(ENTRY_BYTES + getsizeof(text) for _, text, _ in rows[:latest])
+        self._earlier = earlier
+        return earlier.state.followed_by(stored[latest:])
+
+    def _earlier_and_rest(self) -> tuple[EarlierRuns, Sequence[Row]]:
+        if earlier := recent.take(self._id):
+            position, witness = earlier.witness
+            rows = self._store.rows(self._id, earlier.entries, step_at=position)
+            if any(step and digest(step) == witness for _, _, step in rows):
+                return earlier, rows
+        return EarlierRuns(), self._store.rows(self._id)
+
+    def _go_on_after(self, rows: Sequence[Row], skipped: int) -> list[Json]:
+        self._position = skipped + len(rows)
+        self._format = rows[0][0] if rows else VERSION
         with decoding(self._id):
-            return [json.loads(row.entry) for row in rows]
+            return [decode(text) for _, text, _ in rows]
 
     def append(self, entry: Json, step: Step | None, holder: str | None = None) -> None:
         try:
@@ -112,6 +143,10 @@ class StoredJournal:
             raise unwritten from None
         if step and step.kind == "model":
             self._prompt = prompt_of(step)
+        if self._earlier and write.step:
+            earlier, self._earlier = self._earlier, None
+            earlier.witness = write.position, digest(write.step)
+            recent.keep(self._id, earlier)
 
     def make_up(self, write: Write) -> None:
         """Once open, write what an earlier run could not, unless the conversation has gone on since."""
@@ -126,36 +161,34 @@ class StoredJournal:
         self.close()  # Its run may have been torn down while a thread was still opening it.
 
     def _commit(self, write: Write) -> None:
-        row = {"conversation_id": self._id, "position": write.position}
-        with self._store.transaction(f"write to conversation {self._id!r}") as connection:
+        row = {
+            "conversation_id": self._id,
+            "position": write.position,
+            "entry": write.entry,
+            "step": write.step,
+        }
+        database = self._store.database
+        with database.errors(f"write to conversation {self._id!r}"):
             try:
-                self._summarise(connection, write)
-                connection.execute(_ADD_ENTRY, row | {"entry": write.entry, "step": write.step})
-            except IntegrityError as error:
-                if not self._store.database.is_conflict(error.orig):
+                database.write([*self._summarising(write), (_ADD_ENTRY, row)])
+            except Exception as error:
+                if not database.is_conflict(cause := getattr(error, "orig", error)):
                     raise
                 raise BusyError(
                     f"This run lost its lock on conversation {self._id!r}, and another runner has changed it."
-                ) from error.orig
+                ) from cause
         self._position += 1
         self._format = VERSION
 
-    def _summarise(self, connection: Connection, write: Write) -> None:
+    def _summarising(self, write: Write) -> Iterator[Statement]:
         now = time.time()
         if self._format < VERSION:  # From this entry on, an older release must not try to read it.
-            connection.execute(_RAISE_FORMAT, {"key": self._id})
+            yield _RAISE_FORMAT, {"key": self._id}
         if write.position == 0:
-            row = {
-                "id": self._id,
-                "format": VERSION,
-                "created": now,
-                "updated": now,
-                "pending": 0,
-                "agent": write.agent,
-            }
-            connection.execute(_ADD_CONVERSATION, row)
+            row = {"id": self._id, "format": VERSION, "created": now, "updated": now}
+            yield _ADD_CONVERSATION, row | {"pending": 0, "agent": write.agent}
         elif write.pending_change is not None or write.agent is not None:
-            connection.execute(
+            yield (
                 _TOUCH,
                 {"key": self._id, "now": now, "change": write.pending_change or 0, "name": write.agent},
             )

@@ -55,7 +55,7 @@ class PostgreSQL(Database):
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({KEY})", ("",))
 
     def is_conflict(self, error: Any) -> bool:
-        return error.sqlstate in _CONFLICTS
+        return getattr(error, "sqlstate", None) in _CONFLICTS
 
     def close(self) -> None:
         self._keeper.close()

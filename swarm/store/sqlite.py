@@ -5,16 +5,19 @@ import os
 import sqlite3
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import closing, suppress
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
 from sqlalchemy import URL, Connection, event
+from sqlalchemy.dialects import sqlite
 
 from ..base.processes import PerProcess
 from ..errors import UsageError, require
-from .databases import WAIT_SECONDS, Database, Lock
+from .batches import Batches
+from .databases import WAIT_SECONDS, Database, Lock, Statement
 
 _CONFLICTS = {"SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_FOREIGNKEY"}
 _creating = PerProcess(threading.Lock)
@@ -32,8 +35,10 @@ class SQLite(Database):
             url.set(drivername="sqlite", database=str(path)),
             pool_size=4,
             max_overflow=0,
+            pool_use_lifo=True,  # The connection that wrote last has the pages at hand.
             connect_args={"timeout": WAIT_SECONDS},
         )
+        self._batches = PerProcess(Batches)
         event.listen(self.engine, "do_connect", partial(_create_privately, path))
         event.listen(self.engine, "connect", _configure)
 
@@ -54,11 +59,28 @@ class SQLite(Database):
             return None
         return _LockedFile(path, lock)
 
+    def read(self, query: Any, values: dict[str, Any]) -> Sequence[Any]:
+        with closing(self.engine.raw_connection()) as connection:
+            return connection.cursor().execute(*_for_driver(query, values)).fetchall()  # type: ignore[no-any-return]
+
+    def write(self, statements: list[Statement]) -> None:
+        if threading.current_thread() is threading.main_thread():
+            self._commit(statements)  # Ctrl-C lands here, and must not leave others' writes in doubt.
+        else:
+            self._batches.get().write(statements, self._commit)
+
+    def _commit(self, statements: list[Statement]) -> None:
+        with closing(self.engine.raw_connection()) as connection:  # The pool rolls back what is left open.
+            cursor = connection.cursor()
+            for statement, values in statements:
+                cursor.execute(*_for_driver(statement, values))
+            connection.commit()
+
     def begin_setup(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
 
     def is_conflict(self, error: Any) -> bool:
-        return error.sqlite_errorname in _CONFLICTS
+        return getattr(error, "sqlite_errorname", None) in _CONFLICTS
 
     def erase_deleted(self) -> None:
         with closing(sqlite3.connect(self._path, timeout=WAIT_SECONDS)) as connection:
@@ -96,6 +118,19 @@ class _LockedFile:
 
     def renew(self) -> None:
         """Nothing but its holder's death frees it."""
+
+
+def _for_driver(statement: Any, values: dict[str, Any]) -> tuple[str, list[Any]]:
+    """SQLAlchemy takes several times as long to run a statement as SQLite does."""
+    sql, defaults = _compiled(statement)
+    return sql, [values.get(name, default) for name, default in defaults]
+
+
+@cache
+def _compiled(statement: Any) -> tuple[str, list[tuple[str, Any]]]:
+    compiled = statement.compile(dialect=sqlite.dialect())
+    defaults = compiled.params
+    return str(compiled), [(name, defaults[name]) for name in compiled.positiontup]
 
 
 def _create_privately(path: Path, *_: object) -> None:

@@ -10,7 +10,7 @@ from datetime import date
 from pathlib import Path
 
 import pytest
-from sqlalchemy import event, text
+from sqlalchemy import text
 
 from swarm import Agent, AsyncSwarm, Swarm
 from swarm.errors import BusyError, StoreError, UnknownConversationError, UsageError
@@ -153,10 +153,8 @@ def test_a_write_that_fails_on_its_second_statement_changes_nothing_and_holds_no
     paused = client.run(shop.billing, user(), {"ledger": tmp_path / "ledger"}, conversation_id="c")
     before = store.export("c"), store.list()
 
-    def spoil(connection, cursor, statement, parameters, context, many):
-        return statement.replace("INSERT INTO swarm_entries", "INSERT INTO nowhere"), parameters
-
-    event.listen(store.engine, "before_cursor_execute", spoil, retval=True)
+    write, spoilt = store.database.write, (text("INSERT INTO nowhere VALUES (1)"), {})
+    store.database.write = lambda statements: write([*statements[:-1], spoilt])
     with pytest.raises(StoreError, match="Could not write to conversation 'c'"):
         client.resume(paused, approve=[paused.pending[0].id])
     with pytest.raises(StoreError, match="Could not write to conversation 'new'"):

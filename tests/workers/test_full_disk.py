@@ -20,12 +20,20 @@ class Disk:
 
     def __init__(self, store):
         self.refuses, self.refusals = (), 0
-        event.listen(store.engine, "before_cursor_execute", self._check)
+        self._error, write = store.engine.dialect.loaded_dbapi.OperationalError, store.database.write
+        event.listen(store.engine, "before_cursor_execute", lambda *given: self._check(*given[2:4]))
 
-    def _check(self, connection, cursor, statement, parameters, context, many):
+        def checked_write(statements):  # On SQLite these go straight to the driver.
+            for statement, values in statements:
+                self._check(statement, values)
+            write(statements)
+
+        store.database.write = checked_write
+
+    def _check(self, statement, parameters):
         if self.refuses and all(word in f"{statement} {parameters}" for word in self.refuses):
             self.refusals += 1
-            raise connection.dialect.loaded_dbapi.OperationalError("database or disk is full")
+            raise self._error("database or disk is full")
 
     def refuse(self, *words):
         self.refuses, self.refusals = words, 0
