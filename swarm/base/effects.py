@@ -228,7 +228,7 @@ async def _call(call: Do) -> Any:
 
 async def _on_thread(call: Do) -> Any:
     loop = asyncio.get_running_loop()
-    done: asyncio.Future[_Outcome] = loop.create_future()
+    done: asyncio.Future[_Outcome] = _Uncancellable(loop=loop) if call.uninterrupted else loop.create_future()
     context = contextvars.copy_context()
 
     def deliver(outcome: _Outcome) -> None:
@@ -251,11 +251,9 @@ async def _on_thread(call: Do) -> Any:
             pool.submit(work)
         else:  # It may never return, and must then not keep the process alive.
             threading.Thread(target=work, daemon=True).start()
-        if call.uninterrupted:
-            await _despite_cancellation(done)
         value, error = await done
     except (asyncio.CancelledError, RuntimeError):  # The latter if the system has no thread left.
-        done.cancel()
+        asyncio.Future.cancel(done)
         pool.abandon(work)
         raise
     if error is not None:
@@ -263,16 +261,11 @@ async def _on_thread(call: Do) -> Any:
     return value
 
 
-async def _despite_cancellation(done: asyncio.Future[_Outcome]) -> None:
-    """Wait for it, and only then raise a cancellation that came meanwhile."""
-    cancellation = None
-    while not done.done():
-        try:
-            await asyncio.shield(done)
-        except asyncio.CancelledError as cancelled:
-            cancellation = cancelled
-    if cancellation is not None:
-        raise cancellation
+class _Uncancellable(asyncio.Future[_Outcome]):
+    """A task that is cancelled while it awaits this goes on waiting, and gets the cancellation afterwards."""
+
+    def cancel(self, msg: Any = None) -> bool:
+        return False
 
 
 async def _awaited(awaitable: Awaitable[T]) -> T:

@@ -39,11 +39,13 @@ def as_seen_by(
     """`former` has the names that the speaker went by."""
     if former:
         history = [each | {"sender": speaker} if each.get("sender") in former else each for each in history]
-    if any("by" in each for each in history):
-        return _View(speaker, may_hand_on).of(history)
-    foreign = [
-        at for at, each in enumerate(history) if "tool_calls" in each and _is_foreign_call(each, speaker)
-    ]
+    marked = [at for at, each in enumerate(history) if "tool_calls" in each or "by" in each]
+    foreign = []
+    for at in marked:
+        if "by" in (message := history[at]):
+            return _View(speaker, may_hand_on).of(history)
+        if message["tool_calls"] and message.get("sender") != speaker:
+            foreign.append(at)
     if not foreign:
         return history
     has_gone_on = may_hand_on and any(map(is_from_user, history[foreign[0] :]))
@@ -53,10 +55,6 @@ def as_seen_by(
     for at in reversed(foreign):
         del seen[at : at + 2]
     return seen
-
-
-def _is_foreign_call(message: Json, speaker: str) -> bool:
-    return bool(message["tool_calls"]) and message.get("sender") != speaker
 
 
 def _only_routes(around: list[Json]) -> bool:

@@ -23,8 +23,8 @@ _SMALL = 64 * 1024
 
 
 @lru_cache(maxsize=16)
-def _timeout(pool: float | None, connect: float | None, read: float | None) -> aiohttp.ClientTimeout:
-    return aiohttp.ClientTimeout(connect=pool, sock_connect=connect, sock_read=read)
+def _timeout(pool: float | None, connect: float | None) -> aiohttp.ClientTimeout:
+    return aiohttp.ClientTimeout(connect=pool, sock_connect=connect)
 
 
 class DirectClient(openai.DefaultAioHttpClient):
@@ -78,16 +78,17 @@ class DirectClient(openai.DefaultAioHttpClient):
                 data=payload,
                 headers=self._decoded(request.headers),
                 allow_redirects=False,
-                timeout=_timeout(seconds["pool"], seconds["connect"], seconds["read"]),
+                timeout=_timeout(seconds["pool"], seconds["connect"]),
             )
-            body: dict[str, Any]
             if answer.status >= 300:
-                body = {"content": await _error_body(answer)}
+                response = _whole(answer, await _error_body(answer), request)
             elif stream and not _is_small_reply(answer):
-                body = {"stream": _Body(answer)}
+                body = _Body(answer, seconds["read"])
+                response = httpx2.Response(
+                    answer.status, headers=answer.raw_headers, request=request, stream=body
+                )
             else:
-                body = {"content": await answer.read()}
-        response = httpx2.Response(answer.status, headers=answer.raw_headers, request=request, **body)
+                response = _whole(answer, await answer.read(), request)
         if "set-cookie" in answer.headers:
             self.cookies.extract_cookies(response)
         return response
@@ -111,8 +112,13 @@ class DirectClient(openai.DefaultAioHttpClient):
 
 
 class _Body(httpx2.AsyncByteStream):
-    def __init__(self, answer: aiohttp.ClientResponse) -> None:
+    def __init__(self, answer: aiohttp.ClientResponse, patience: float | None) -> None:
         self._answer = answer
+        # Only now: most replies are read whole, within the request's own timeout, and timers cost.
+        if answer.connection and (protocol := answer.connection.protocol) and not self.has_arrived:
+            protocol.read_timeout = patience
+            if protocol.transport and protocol.transport.is_reading():  # Or it starts when reading does.
+                protocol.start_timeout()
 
     @property
     def has_arrived(self) -> bool:
@@ -127,6 +133,17 @@ class _Body(httpx2.AsyncByteStream):
 
     async def aclose(self) -> None:
         self._answer.release()  # Hangs up, unless the body was read to its end.
+
+
+def _whole(answer: aiohttp.ClientResponse, content: bytes, request: httpx2.Request) -> httpx2.Response:
+    known: dict[str, Any] = {"headers": answer.raw_headers, "request": request}
+    if answer.status >= 300 or "content-encoding" in answer.headers:
+        return httpx2.Response(answer.status, content=content, **known)
+    response = httpx2.Response(answer.status, stream=httpx2.ByteStream(content), **known)
+    response._content = content  # So `read` has nothing to decode. If httpx renames it, that does the work.
+    response.read()
+    response.is_closed = response.is_stream_consumed = True
+    return response
 
 
 def _is_small_reply(answer: aiohttp.ClientResponse) -> bool:

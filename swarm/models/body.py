@@ -4,7 +4,7 @@ HTTP clients time each read alone, so a comment or a single byte starts the wait
 """
 
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from math import inf
 from time import monotonic
@@ -27,7 +27,7 @@ class Body:
         """For the reader to set, when the latest piece took the reply further."""
         if self.is_bytes:
             is_async = _is_async_iterable(answer.stream)
-            self.pull = Pull(answer.aiter_bytes() if is_async else answer.iter_bytes())
+            self.pull = Pull(answer.aiter_bytes() if is_async else _pieces(answer))
             self.closing = Closing(answer.aclose if is_async else answer.close)
         else:
             is_async = _is_async_iterable(answer)
@@ -108,6 +108,18 @@ class Body:
         if not hasattr(socket, "__dict__") or extensions.get("http_version") == b"HTTP/2":  # That is shared.
             return self.pull
         return Do(partial(_reading_until, until, socket, partial(next, self.pull.iterator, END)))
+
+
+def _pieces(answer: Any) -> Iterator[bytes]:
+    """`iter_bytes` takes each piece through a decoder and two buffers, even if there is nothing to decode."""
+    if answer.is_closed or answer.is_stream_consumed or "content-encoding" in answer.headers:
+        yield from answer.iter_bytes()
+        return
+    answer.is_stream_consumed = True
+    try:
+        yield from answer.stream
+    finally:
+        answer.close()
 
 
 def _perform(pull: Pull | Do) -> Any:

@@ -4,7 +4,7 @@ import os
 import time
 from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import BaseModel, ConfigDict, Field, PrivateAttr
+from pydantic import BaseModel, ConfigDict, Field
 
 from ..prices import cost_of, total_cost
 
@@ -87,12 +87,15 @@ class UsageInfo(Schema):
     cached_tokens: Tokens = None
     reasoning_tokens: Tokens = None
     cache_write_tokens: Tokens = None
-    _bills: tuple[Bill, ...] = PrivateAttr(default=())
+
+    def _price_by(self, bills: tuple[Bill, ...]) -> None:
+        """Where copies and pickles keep them. To declare a private attribute would double what one costs."""
+        object.__setattr__(self, "__pydantic_private__", {"_bills": bills})
 
     @property
     def cost(self) -> float | None:
         """In dollars. None if a call's price or counts are not known."""
-        return total_cost([bill.cost for bill in self._bills])
+        return total_cost([bill.cost for bill in (self.__pydantic_private__ or {}).get("_bills", ())])
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, UsageInfo) and vars(self) == vars(other)

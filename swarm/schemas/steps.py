@@ -63,7 +63,7 @@ class Step(Schema):
 
     def model_post_init(self, context: Any) -> None:
         if self.usage:
-            self.usage._bills = (self.bill,)
+            self.usage._price_by((self.bill,))
 
     @property
     def bill(self) -> Bill:
@@ -185,7 +185,7 @@ def _is_count(value: Any) -> TypeGuard[int]:
 def total_usage(steps: Iterable[Step]) -> UsageInfo:
     paid = [step for step in steps if step.response or step.usage]
     total = add_usage([vars(step.usage) if step.usage else None for step in paid])
-    total._bills = tuple(step.bill for step in paid)
+    total._price_by(tuple([step.bill for step in paid]))
     return total
 
 

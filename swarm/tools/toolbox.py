@@ -53,7 +53,8 @@ def enabled_among(tools: Iterable[Tool], context: Json) -> Flow[Toolbox]:
     verdicts: dict[int, bool] = {}
     enabled = {}
     for tool in tools:
-        if not (gates := tool.gates) or (yield from all_open(gates, context, verdicts)):
+        is_plain = not (tool.own_gates or tool.handoff or tool.delegate)  # Most are, and it spares a call.
+        if is_plain or (yield from all_open(tool.gates, context, verdicts)):
             enabled[tool.name] = tool
     return enabled
 
