@@ -9,6 +9,7 @@ import pstats
 import resource
 import sys
 import time
+from contextlib import nullcontext
 from functools import partial
 from itertools import count, repeat
 
@@ -46,12 +47,13 @@ def main(contender, name, profile=False):
     built, runner = getattr(module, workload.builder)(workload), asyncio.Runner()
     conversations = stored_conversations(built, workload, runner) if workload.is_stored else repeat(built)
 
-    def sample(size):
+    def sample(size, profiler=None):
         """CPU seconds for one conversation: every thread's, user and system."""
         batch = [next(orders) for _ in range(size)]
         turns = [partial(next(conversations), scenario.question(order)) for order in batch]
         start = time.process_time()
-        answers = hold(turns, runner, workload.crowd)
+        with profiler or nullcontext():
+            answers = hold(turns, runner, workload.crowd)
         spent = time.process_time() - start
         for order, answer in zip(batch, answers, strict=True):
             if answer != "".join(scenario.answer_pieces(workload, order)):
@@ -64,9 +66,9 @@ def main(contender, name, profile=False):
     if workload.is_stored:  # making the conversations takes longer than their turns
         size = 10 if workload.messages < 1000 else 2
     if profile:
-        with cProfile.Profile() as profiler:
-            for _ in range(4):
-                sample(size)
+        profiler = cProfile.Profile()
+        for _ in range(4):
+            sample(size, profiler)
         print(f"{contender} on {name}: {4 * size} conversations", file=results)
         stats = pstats.Stats(profiler, stream=results)
         stats.sort_stats("tottime").print_stats(30)

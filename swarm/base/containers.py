@@ -5,7 +5,8 @@ Types are matched exactly: a subclass, such as an ORM's list of rows, may do som
 
 import math
 from collections import ChainMap, Counter, OrderedDict, UserDict, UserList, defaultdict, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
+from operator import is_
 from typing import Any
 
 from ..errors import UsageError
@@ -23,6 +24,7 @@ _SEQUENCES: dict[type, str] = {
     deque: "deque",
     set: "set",
 }
+_COPIED = MAPPINGS.union(_SEQUENCES)
 _MAX_STORED_DEPTH = 100
 
 Path = tuple[Any, ...]
@@ -56,7 +58,7 @@ def sequence_like(model: Any, items: Iterable[Any]) -> Any:
 def private_copy(value: Any, memo: dict[int, Any] | None = None) -> Any:
     """A copy of the plain containers in a value. Those that were one and the same stay so."""
     kind = type(value)
-    if kind in ATOMS or not (kind in MAPPINGS or sequence_kind(value)):
+    if kind not in _COPIED and (kind in ATOMS or not sequence_kind(value)):
         return value
     memo = {} if memo is None else memo
     if id(value) in memo:
@@ -78,7 +80,7 @@ def private_copy(value: Any, memo: dict[int, Any] | None = None) -> Any:
     return clone
 
 
-def differences(old: Any, new: Any) -> Iterator[Difference]:
+def differences(old: Any, new: Any) -> list[Difference]:
     """Of two mappings, as deep inside as possible: a changed key does not take its siblings along."""
     return _Comparison().mappings(old, new, ())
 
@@ -89,12 +91,12 @@ def same(old: Any, new: Any) -> bool:
 
 class _Comparison:
     def __init__(self) -> None:
-        self._alike: set[tuple[int, int]] = set()
+        self._alike: set[int] = set()
         """Pairs that are equal, or are being compared. So cycles end, and shared parts are read once."""
 
-    def mappings(self, old: Any, new: Any, path: Path) -> Iterator[Difference]:
-        if (pair := (id(old), id(new))) in self._alike:
-            return
+    def mappings(self, old: Any, new: Any, path: Path) -> list[Difference]:
+        if (pair := _pair(old, new)) in self._alike:
+            return []
         self._alike.add(pair)
         found: list[Difference] = [((*path, key), old[key], ABSENT) for key in old if key not in new]
         for key, value in list(new.items()):
@@ -107,7 +109,7 @@ class _Comparison:
                 found.append(((*path, key), before, value))
         if found:
             self._alike.remove(pair)
-        yield from found
+        return found
 
     def same(self, old: Any, new: Any) -> bool:
         kind = type(old)
@@ -116,16 +118,23 @@ class _Comparison:
         if kind in ATOMS:
             return bool(old == new)
         if kind in MAPPINGS:
-            return not any(self.mappings(old, new, ()))
-        if not sequence_kind(old) or len(old) != len(new):
+            return not self.mappings(old, new, ())
+        if not (kind is list or sequence_kind(old)) or len(old) != len(new):
             return False
+        if all(map(is_, old, new)):  # As in a copy that nobody has touched.
+            return True
         if kind is set:
             return bool(old == new)
-        if (pair := (id(old), id(new))) not in self._alike:
+        if (pair := _pair(old, new)) not in self._alike:
             self._alike.add(pair)
             if not all(map(self.same, old, new)):
                 self._alike.remove(pair)
         return pair in self._alike
+
+
+def _pair(old: Any, new: Any) -> int:
+    """A number, as so many tuples would set the garbage collector going."""
+    return id(old) << 64 | id(new)
 
 
 def _was_only_read(mapping: Any, value: Any) -> bool:

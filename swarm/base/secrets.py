@@ -105,12 +105,13 @@ def naming_secrets(texts: list[str]) -> list[str]:
     """The texts that `Masker.text` may learn something from."""
     if not _hints_at_a_secret("\n".join(texts)):
         return []
-    patterns = _FIELD[0], _PAIR[0], _ASSIGNMENT[0]
-    return [
-        text
-        for text in filter(_hints_at_a_secret, texts)
-        if any(_meaning(name) for pattern in patterns for name in pattern.findall(text))
-    ]
+    return [text for text in texts if _hints_at_a_secret(text) and any(map(_meaning, _names_in(text)))]
+
+
+def _names_in(text: str) -> Iterator[str]:
+    for sign, (names, _) in ((":", _FIELD), ("[", _PAIR), ("=", _ASSIGNMENT)):
+        if sign in text:
+            yield from names.findall(text)
 
 
 class Masker:
@@ -134,19 +135,26 @@ class Masker:
     def learn(self, data: Any) -> None:
         """Note the values that stand under a secret's name, at any depth. No object is looked into."""
         found: list[str] = []
-        queue, seen = [(data, _NOTHING)], set()
-        for value, meaning in queue:
+        queue, seen = deque([(data, _NOTHING)]), set()
+        while queue:
+            value, meaning = queue.popleft()
             kind = type(value)
             if kind is str or kind is int:
                 if meaning:
                     found += _to_learn(value, meaning)
-            elif issubclass(kind, _CONTAINERS) and (id(value), meaning) not in seen:
-                seen.add((id(value), meaning))
+            elif (
+                issubclass(kind, _CONTAINERS)
+                and (mark := (id(value), meaning) if meaning else id(value)) not in seen
+            ):
+                seen.add(mark)
                 if issubclass(kind, dict):
-                    queue += [(item, _under(key, meaning)) for key, item in dict.items(value)]
+                    for key, item in dict.items(value):
+                        if (under := _under(key, meaning)) or type(item) is not str:
+                            queue.append((item, under))
                     continue
                 for item in value:
-                    queue.append((item, meaning))
+                    if meaning or type(item) is not str:
+                        queue.append((item, meaning))
                     if type(item) in _PAIRS and _is_named_pair(item):
                         queue.append((item[1], _meaning(item[0])))
         if found:

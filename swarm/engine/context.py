@@ -62,7 +62,7 @@ class Context:
         before, self.lent = self._before, False
         assert before is not None
         now = private_copy(self.live) if self.is_shared else self.live
-        changes = list(differences(before, now)) if was_lent else []
+        changes = differences(before, now) if was_lent else []
         if not (
             may_be_echo and was_lent
         ):  # The tool has not seen the context, so an equal value is its own too.

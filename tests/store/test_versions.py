@@ -5,7 +5,7 @@ from contextlib import closing
 from pathlib import Path
 
 import pytest
-from sqlalchemy import event, select
+from sqlalchemy import select, text
 
 from swarm import AsyncSwarm
 from swarm.errors import PendingError, StoreError
@@ -108,17 +108,15 @@ def test_only_a_write_raises_the_version(mode, server, earlier):
 
 
 def test_the_version_is_raised_with_the_first_entry_of_any_kind_or_not_at_all(earlier):
-    def spoil(connection, cursor, statement, parameters, context, many):
-        return statement.replace("INSERT INTO swarm_entries", "INSERT INTO nowhere"), parameters
-
+    write, spoilt = earlier.database.write, (text("INSERT INTO nowhere VALUES (1)"), {})
     before = earlier.list()
     with earlier.borrowed("lost") as journal:
         journal.open()
-        event.listen(earlier.engine, "before_cursor_execute", spoil, retval=True)
+        earlier.database.write = lambda statements: write([*statements[:-1], spoilt])
         with pytest.raises(StoreError):
             journal.append({"kind": "failure"}, None)
         assert formats(earlier)["lost"] == 1
-        event.remove(earlier.engine, "before_cursor_execute", spoil)
+        del earlier.database.write
         journal.append({"kind": "failure"}, None)
     assert formats(earlier)["lost"] == VERSION and earlier.list() == before
 
