@@ -56,11 +56,16 @@ def referred_agents(tool: Any) -> list[Agent]:
     return _Search(tool, {}).run()
 
 
-def _what_it_sees(tool: Any) -> Any:
+def _what_it_sees(tool: Any, depth: int = 0) -> Any:
     """Equal for tools that lead to the same agents, as a factory's do if they differ only in texts and numbers."""
-    if type(tool) is not FunctionType or tool.__kwdefaults__ or hasattr(tool, "__wrapped__"):
+    if type(tool) is not FunctionType or tool.__kwdefaults__ or depth > _MAX_DEPTH:
         return id(tool)
-    seen = [id(tool.__code__), id(tool.__globals__)]
+    wrapped = getattr(tool, "__wrapped__", None)
+    seen = [
+        id(tool.__code__),
+        id(tool.__globals__),
+        wrapped is not None and _what_it_sees(wrapped, depth + 1),
+    ]
     try:
         for cell in tool.__closure__ or ():
             seen.append(0 if type(value := cell.cell_contents) in _ATOMS else id(value))

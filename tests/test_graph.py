@@ -2,11 +2,12 @@
 
 import sys
 import textwrap
+from functools import wraps
 from types import ModuleType
 
 import pytest
 
-from swarm import Agent
+from swarm import Agent, tool
 from swarm.graph import reachable, referred_agents
 
 PRELUDE = """
@@ -174,9 +175,10 @@ def test_reach_goes_through_handoffs_delegates_and_code_and_ends_in_cycles():
     assert [agent.name for agent in reachable([first, first])] == ["First", "Second", "Helper", "Last"]
 
 
-def test_a_factorys_tools_are_told_apart_by_what_they_hold():
+@pytest.mark.parametrize("wrap", [lambda f: f, tool, lambda f: wraps(f)(lambda to: None)])
+def test_a_factorys_tools_are_told_apart_by_what_they_hold(wrap):
     def router(name, table, fallback=None):
-        return Agent(name=name, functions=[lambda to, otherwise=fallback: table.get(to, otherwise) or name])
+        return Agent(name=name, functions=[wrap(lambda to, other=fallback: table.get(to, other) or name)])
 
     shared, own = {}, {"x": Agent(name="Own")}
     shared.update(a=router("A", shared), b=router("B", own), c=router("C", shared, Agent(name="Fallback")))
