@@ -115,7 +115,8 @@ class _Body(httpx2.AsyncByteStream):
     def __init__(self, answer: aiohttp.ClientResponse, patience: float | None) -> None:
         self._answer = answer
         # Only now: most replies are read whole, within the request's own timeout, and timers cost.
-        if answer.connection and (protocol := answer.connection.protocol) and not self.has_arrived:
+        protocol = answer.connection.protocol if answer.connection else None
+        if protocol is not None and not self.has_arrived:
             protocol.read_timeout = patience
             if protocol.transport and protocol.transport.is_reading():  # Or it starts when reading does.
                 protocol.start_timeout()
