@@ -1,6 +1,7 @@
 """Usage misses no tokens, and has a price."""
 
 import copy
+import pickle
 import subprocess
 import sys
 
@@ -11,7 +12,7 @@ from swarm.errors import UsageError
 from swarm.evals import describe, evaluate
 from swarm.guards import check_input
 from swarm.reports import Timeline
-from swarm.schemas import ManySteps, UsageInfo
+from swarm.schemas import ManySteps, Step, UsageInfo
 from swarm.testing import ScriptedClient, call
 from tests.modes import user
 
@@ -120,3 +121,9 @@ def test_an_eval_reports_its_cost(server):
     report = evaluate(cases, Agent(model="ours"))
     assert report.summary.cost == pytest.approx(0.04) and "30 tokens ($0.0400)" in describe(report)
     assert evaluate(cases, Agent(model="unknown")).summary.cost is None
+
+
+def test_a_copied_or_pickled_usage_keeps_its_cost():
+    usage = Step(usage={"total_tokens": 3}, known_cost=0.5).usage
+    copies = usage.model_copy(), copy.deepcopy(usage), pickle.loads(pickle.dumps(usage))
+    assert [each.cost for each in copies] == [0.5] * 3
