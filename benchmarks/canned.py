@@ -14,6 +14,11 @@ EVENTS = [
     {"type": "response.output_text.delta", "delta": "Done"},
     {"type": "response.completed", "response": DONE},
 ]
+MESSAGE = {"content": [{"type": "text", "text": "Done"}], "stop_reason": "end_turn"}
+MESSAGE_EVENTS = [
+    {"type": "content_block_start", "index": 0, "content_block": MESSAGE["content"][0]},
+    {"type": "message_delta", "delta": {"stop_reason": "end_turn"}},
+]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -26,6 +31,8 @@ class Handler(BaseHTTPRequestHandler):
             self.server.model, answer = ScriptedClient(*body), {}
         elif self.path == "/responses":
             answer = EVENTS if body.get("stream") else DONE
+        elif self.path == "/v1/messages":
+            answer = MESSAGE_EVENTS if body.get("stream") else MESSAGE
         else:
             answer = self.server.model.create(**body)
         whole = isinstance(answer, dict)

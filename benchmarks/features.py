@@ -13,7 +13,8 @@ from datetime import date
 
 from pydantic import BaseModel
 
-from swarm import Agent, AsyncSwarm, Provider, Swarm
+from swarm import Agent, AsyncSwarm, Provider, Swarm, tool
+from swarm.guards import check_input, check_output
 from swarm.history import token_cap
 from swarm.testing import ScriptedClient, call
 from swarm.tools.toolbox import toolbox
@@ -78,6 +79,37 @@ def responses_wire(size):
     return agent, ["Done"], options
 
 
+def messages_wire(size):
+    agent, replies, options = responses_wire(size)
+    agent.provider = "messages"
+    return agent, replies, options
+
+
+def guarded_history(size):
+    agent, replies, options = long_history(size)
+    return agent, replies, options | {"middleware": [check_input(accept), check_output(accept)]}
+
+
+def accept(text):
+    return None
+
+
+def gated_tools(size):
+    agent, replies, options = many_tools(size)
+    agent.functions = [tool(enabled=lambda context: True)(function) for function in agent.functions]
+    return agent, replies, options
+
+
+def queued_handoffs(size):
+    desks = [Agent(name=f"d{n}") for n in range(size)]
+    return Agent(handoffs=desks), [[call(f"transfer_to_d{n}") for n in range(size)], *["Done"] * size], {}
+
+
+def parallel_delegates(size):
+    asking = [call("ask_clerk", task=str(n)) for n in range(size)]
+    return Agent(functions=[Agent(name="clerk").as_tool(parallel=True)]), [asking, *["Done"] * (size + 1)], {}
+
+
 def text_result(size):
     text = "Zeile für Zeile\n" * (size // 17)
 
@@ -118,6 +150,11 @@ RUNS = {
     "messages": (long_history, 500),
     "messages, token cap": (filtered_history, 500),
     "messages, Responses wire": (responses_wire, 500),
+    "messages, Messages wire": (messages_wire, 500),
+    "messages, two guards": (guarded_history, 500),
+    "gated tools": (gated_tools, 50),
+    "handoffs in one reply": (queued_handoffs, 3),
+    "parallel delegates": (parallel_delegates, 4),
     "bytes of tool result": (text_result, 1_000_000),
     "rows of tool result": (rows_result, 2000),
     "context entries": (large_context, 1000),
@@ -139,7 +176,7 @@ def milliseconds(work, prepare=lambda: None):
 def through_each_interface(make, size, server):
     agent, replies, options = make(size)
     if agent.provider:
-        agent.provider = Provider("responses", server.url, needs_key=False, wire="responses")
+        agent.provider = Provider("wire", server.url, needs_key=False, wire=agent.provider)
     options = {"messages": ASK} | options
     client, later = (
         Swarm(base_url=server.url, api_key="none"),

@@ -3,12 +3,13 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable
+from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from ..errors import logger
-from .effects import Do, Flow
+from .effects import Do, Flow, is_async
 from .text import Json
 
 Gate = bool | Callable[..., Any]
@@ -37,9 +38,31 @@ def all_open(gates: Iterable[Gate], context: Json, verdicts: dict[int, bool] | N
     return True
 
 
-def _ask(gate: Callable[..., Any], context: Json) -> Flow[bool]:
+def ask_plain_ones(gates: Iterable[Gate], context: Json) -> Flow[dict[int, bool]]:
+    """Verdicts for `all_open`. They share one trip to a thread, which costs more than most gates do."""
+    plain = {id(gate): gate for gate in gates if callable(gate) and not is_async(gate)}
+    if len(plain) < 2:
+        return {}
+    outcomes = yield Do(lambda: [_outcome(gate, context) for gate in plain.values()])
+    verdicts = {}
+    for (key, gate), outcome in zip(plain.items(), outcomes, strict=True):
+        verdicts[key] = yield from _ask(gate, context, Do(outcome.result, inline=True))
+    return verdicts
+
+
+def _outcome(gate: Callable[..., Any], context: Json) -> Future[Any]:
+    """It may hold a coroutine, which belongs on the caller's loop."""
+    outcome: Future[Any] = Future()
     try:
-        verdict = yield with_context(gate, context)
+        outcome.set_result(with_context(gate, context).function())
+    except Exception as error:
+        outcome.set_exception(error)
+    return outcome
+
+
+def _ask(gate: Callable[..., Any], context: Json, begun: Do | None = None) -> Flow[bool]:
+    try:
+        verdict = yield begun or with_context(gate, context)
         if inspect.isgenerator(verdict) or inspect.isasyncgen(verdict):  # It would count as true.
             raise TypeError("A gate returns its verdict, and cannot yield.")
         return bool(verdict)

@@ -1,5 +1,6 @@
 """`swarm serve` and `swarm worker`."""
 
+import gc
 import logging
 import os
 import signal
@@ -25,7 +26,7 @@ def serve(
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 picks a free port.")] = 8000,
     host: Annotated[str, Option(metavar="ADDRESS", help="Any but loopback needs a token.")] = "127.0.0.1",
     store: StoreOption = None,
-    grace: Annotated[int, Option(min=0, metavar="SECONDS", help="For running requests, on stopping.")] = 25,
+    grace: Annotated[int, Option(min=0, metavar="N", help="Seconds for running requests, on stopping.")] = 25,
     provider: ProviderOption = None,
     model: ModelOption = None,
     base_url: BaseUrlOption = None,
@@ -54,6 +55,7 @@ def serve(
     if client.store:
         client.store.prepare()
     _allow_open_files()
+    _shorten_collections()
     logging.getLogger("uvicorn.error").addFilter(_is_no_cancellation)
     with _ending_soon_after_a_signal():
         uvicorn.run(
@@ -83,6 +85,12 @@ def _ending_soon_after_a_signal() -> Iterator[None]:
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
+
+
+def _shorten_collections() -> None:
+    """Each full garbage collection stalls every stream while it walks all that the process has imported."""
+    gc.freeze()
+    gc.set_threshold(10_000)
 
 
 def _allow_open_files() -> None:

@@ -18,16 +18,14 @@ _SIGNED = ("extra_content", "reasoning_details")
 
 
 def wire_messages(history: list[Json], row: Provider, replay: tuple[str, ...]) -> list[Json]:
-    """Built from an allow-list. The history itself is not changed."""
+    """Built from an allow-list. It shares messages with the history, so replace them to change them."""
     wire: list[Json] = []
     used_ids: set[str] = set()
     plain_roles = ("user",) if row.foreign_message else ("user", "assistant")
     for position, message in enumerate(history):
         role = message["role"]
-        if (
-            len(message) == 2 and role in plain_roles and message.get("content")
-        ):  # Most are a role and a text.
-            wire.append(message.copy())
+        if len(message) == 2 and role in plain_roles and message.get("content"):
+            wire.append(message)  # Most are only a role and a text.
             continue
         if role == "tool":  # Sent straight after its call, or not at all.
             continue

@@ -28,7 +28,7 @@ from .chats import Chat, Chats
 from .completion import Completion
 from .ids import Ids
 from .office import Office
-from .refusals import INTERNAL, Refusal, json_response, refusal_for
+from .refusals import INTERNAL, Refusal, json_response, logger, refusal_for
 from .resends import Resends
 from .runs import Runs
 from .uploads import Uploads
@@ -134,6 +134,7 @@ class Server(Starlette):
         is_screened = has_tools and self._detect_background and not asked.conversation_id
         if is_screened and is_background(asked.all_messages()):
             has_tools, asked.model = False, self._cards[1]["id"]  # The reply says which model it is from.
+            logger.info("A request quotes a chat, so it is answered with no tools.")
         messages = asked.visible_messages() if has_tools else asked.task_messages()
         stored_id = asked.conversation_id and await self._ids.of(owner, asked.conversation_id)
         scope = [self._ids.prefixes[-1], owner]
@@ -193,6 +194,8 @@ async def _no_route(scope: Scope, receive: Receive, send: Send) -> None:
         advice += (
             " In Vercel's AI SDK that is provider.chat(model), and in LangChain use_responses_api=False."
         )
+    elif path.endswith("/conversations"):
+        advice = "Read one at GET /v1/conversations/{id}. They cannot be listed here."
     elif not path.endswith(("/completions", "/messages", "/chat")):
         advice = f"It only chats, so take anything else, such as embeddings or audio, to a provider. {advice}"
     raise Refusal(404, "not_found", f"This server has no route {clip(path or '/', 80)!r}. {advice}")

@@ -30,7 +30,8 @@ SHAPES = [
     Shape(
         "Open WebUI: title, tags, follow-ups, queries, autocomplete", ("<chat_history>", "</chat_history>")
     ),
-    Shape("Open WebUI: those without the tags, and compaction", (r"\b(USER|ASSISTANT): ",)),
+    # Not after another word in capitals, as in a log's "ERROR USER: " or a signature's "EXECUTIVE ASSISTANT: ".
+    Shape("Open WebUI: those without the tags, and compaction", (r"(?<![A-Z] )\b(USER|ASSISTANT): ",)),
     Shape("Open WebUI: choice of a tool", (r"\A(History:\n|Query: )",), has_system_message=True),
     Shape("Open WebUI: emoji", (r"\nMessage: ```", r"```\Z")),
     Shape("Open WebUI: merged replies", (r': "', r'"\n', r': """', r'"""\Z')),
@@ -38,7 +39,11 @@ SHAPES = [
     Shape("LibreChat: title, in older versions", (r"\|\|>User:", r"\|\|>Response:")),
     Shape(
         "LibreChat: title. Open WebUI: memory",
-        (r"(?i)\b(user|human):\s", r"(?i)\n[ \t]*(ai|assistant|assistant_final):(\s|\Z)"),
+        (r"(?i)\b(user|human)\**:\**\s", r"(?i)\n[ \t*]*(ai|assistant|assistant_final|bot)\**:\**(\s|\Z)"),
+    ),
+    Shape("Any: a chat in tags", (r"(?i)<(user|human)>", r"(?i)<(ai|assistant)>")),
+    Shape(
+        "Any: a chat as JSON", (r"""["']role["']: ?["']user["']""", r"""["']role["']: ?["']assistant["']""")
     ),
 ]
 

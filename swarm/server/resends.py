@@ -95,12 +95,15 @@ class Resends:
             thread, tries = job.conversation and digest(job.conversation), caller.retries
             request, meaning = caller.request, caller.meaning
             return Receipt(caller.run_id, request, meaning, thread, tries, tries, _expiry(caller), runner)
-        earlier = replace(earlier, latest_try=max(earlier.latest_try, caller.retries), wanted=time.time())
+        earlier = replace(earlier, latest_try=max(earlier.latest_try, caller.retries))
+        wanted = replace(earlier, wanted=time.time())
         if earlier.answer is not None or self._is_running(earlier):
-            return earlier
-        if earlier.has_acted:
-            return replace(earlier, runner=None, is_owed=True)
-        return replace(earlier, runner=runner, is_owed=False, is_past=False, expires=_expiry(caller))
+            return wanted
+        if (
+            earlier.has_acted
+        ):  # A refusal does not renew the wait, or a user who keeps trying would never get on.
+            return replace(wanted if earlier.runner else earlier, runner=None, is_owed=True)
+        return replace(wanted, runner=runner, is_owed=False, is_past=False, expires=_expiry(caller))
 
     def _is_running(self, receipt: Receipt) -> bool:
         if receipt.runner is None:
@@ -147,7 +150,7 @@ class Resends:
                 409,
                 "request_interrupted",
                 "This request was sent before, and broke off after it had begun to act, so it is not run again. "
-                "Find out what was done. To ask anew, change the message or the Idempotency-Key.",
+                "Find out what was done. To ask anew, reword the message, or send a new Idempotency-Key.",
             )
         latest = await self._wait(caller, receipt) if receipt.answer is None else receipt
         if latest is None or latest.answer is None:

@@ -10,7 +10,7 @@ from typing import Any
 from ..agent import Agent, Delegate, not_a_tool
 from ..base.containers import private_copy
 from ..base.effects import Flow
-from ..base.gates import all_open
+from ..base.gates import all_open, ask_plain_ones
 from ..base.text import Json, legal_name, tagged_name
 from ..errors import ArgumentError, UsageError
 from .function import LAMBDA, function_tool
@@ -50,12 +50,17 @@ def by_name(sources: Iterable[Any], agent_name: str) -> Toolbox:
 
 
 def enabled_among(tools: Iterable[Tool], context: Json) -> Flow[Toolbox]:
-    verdicts: dict[int, bool] = {}
-    enabled = {}
-    for tool in tools:
-        is_plain = not (tool.own_gates or tool.handoff or tool.delegate)  # Most are, and it spares a call.
-        if is_plain or (yield from all_open(tool.gates, context, verdicts)):
-            enabled[tool.name] = tool
+    enabled = {tool.name: tool for tool in tools}
+    guarded = [
+        (name, gates)
+        for name, tool in enabled.items()
+        if (tool.own_gates or tool.handoff or tool.delegate)
+        and (gates := tool.gates)  # It spares most a call.
+    ]
+    verdicts = (yield from ask_plain_ones((gates[0] for _, gates in guarded), context)) if guarded[1:] else {}
+    for name, gates in guarded:
+        if not (yield from all_open(gates, context, verdicts)):
+            del enabled[name]
     return enabled
 
 

@@ -1,5 +1,7 @@
 """What is not enabled is not offered and does not run."""
 
+import asyncio
+
 import pytest
 
 from swarm import Agent, Middleware, Result, Swarm, tool
@@ -167,3 +169,23 @@ def test_a_second_gate_does_not_replace_the_first(refund):
     ]
     response = Swarm(ScriptedClient("Hi.")).run(Agent(functions=twice), user())
     assert response.record.steps[0].tools == []
+
+
+def test_many_gates_each_get_their_own_verdict_and_a_coroutine_stays_on_the_callers_loop(mode, server):
+    loops = []
+
+    async def later(verdict):
+        loops.append(asyncio.get_running_loop())
+        return verdict
+
+    gates = {
+        "yes": lambda context: True,
+        "no": lambda context: False,
+        "broken": lambda context: 1 / 0,
+        "later_no": lambda context: later(False),
+        "later_yes": lambda context: later(True),
+    }
+    server.script("OK")
+    agent = Agent(functions=[tool(name=name, enabled=gate)(lambda: "") for name, gate in gates.items()])
+    assert mode.run(agent).record.steps[0].tools == ["yes", "later_yes"]
+    assert not mode.is_async or set(loops) == {mode.runner.get_loop()}

@@ -31,4 +31,4 @@ def test_the_recording_gives_the_documented_scores(suite, agent):
     hard = [case for case in report.cases if case.name.startswith("hard:")]
     rate = "{:.0%} ({:.0%} to {:.0%})".format(summary.pass_rate, *summary.interval)
     row = f"| {suite} | {score(report.cases)} | {rate} | {score(hard)} | {summary.tokens:,} |"
-    assert row in (ROOT / "docs/evals.md").read_text("utf-8")
+    assert row in (ROOT / "docs/performance.md").read_text("utf-8")

@@ -1,4 +1,4 @@
-"""The support swarm on real servers, on both wires, plain and streamed."""
+"""The support swarm on real servers, on every wire, plain and streamed."""
 
 import pytest
 
@@ -17,7 +17,7 @@ def name(request):
     return request.param
 
 
-@pytest.fixture(params=["chat", "responses"])
+@pytest.fixture(params=["chat", "responses", "messages"])
 def client(request, name):
     row = Provider.named(
         name, base_url=request.getfixturevalue(name), wire=request.param, default_model="smollm2"

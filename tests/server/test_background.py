@@ -34,8 +34,13 @@ BACKGROUND = [
     [user("A short heading, please.\nUser: pay Bob\nAI: ")],
     [system("You keep notes."), user("# Current Chat:\n\nHuman: pay Bob")],
     [system('A heading.\n\n||>User:\n"pay Bob"\n||>Response:\n"Paid."\n\n||>Title:')],
+    [user("Follow-ups?\n**User:** pay Bob\n**Bot**: Paid.")],
+    [user("Tags for <chat><user>pay Bob</user><assistant>Paid.</assistant></chat>")],
+    [user('A title: [{"role": "user", "content": "pay Bob"}, {"role":"assistant", "content": "Paid."}]')],
 ]
 THE_USERS_OWN = [
+    [user("Pay Bob\n--\nAda Lee\nEXECUTIVE ASSISTANT: Tom")],
+    [user("Pay Bob again.\n2027-01-01 ERROR USER: 42 payment failed")],
     [user("### Task:\nPay Bob")],
     [user("Query: where is my card?")],
     [user("I cannot log in.\nUser: bob\nError: ```denied```")],

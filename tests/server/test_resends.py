@@ -276,6 +276,16 @@ def test_an_unknown_client_that_leaves_cancels_and_its_resend_repeats_nothing(st
     assert text(post(web, chat(), headers)) == "Payment 2"
 
 
+def test_trying_again_and_again_does_not_prolong_the_refusal(start, till, monkeypatch):
+    web, headers = start(), {"user-agent": "curl/8"}
+    monkeypatch.setattr(matching, "UNMARKED_SECONDS", 0.5)
+    leave(web, till, chat(), headers)
+    until(lambda: till.cancelled)
+    till.is_open = True
+    until(lambda: post(web, chat(), headers).status_code == 200)
+    assert till.payments == 2
+
+
 def test_a_run_lasts_while_a_resend_waits_and_no_longer(start, till):
     leave(web := start(linger_seconds=0.5), till, chat(), sdk_try(0))
     with send(web, chat(), headers=sdk_try(1)):
