@@ -21,6 +21,7 @@ from swarm.models.request import Request
 from swarm.models.responses import REPLAYED
 from swarm.schemas.steps import Step, reported_usage
 from swarm.tools.toolbox import compile_tool
+from tests import claude
 from tests.models import dialects, rules
 from tests.models.dialects import delta, entry
 
@@ -126,14 +127,16 @@ def any_history(chance):
     return history
 
 
-@pytest.mark.parametrize("name", [*rules.RULES, "responses"])
+@pytest.mark.parametrize("name", [*rules.RULES, "responses", "messages"])
 def test_whatever_the_history_the_request_is_valid(name):
+    row = {"responses": "openai", "messages": "anthropic"}.get(name, name)
+    endpoint = Endpoint(Provider.named(row, api_key="key", base_url="http://localhost:1/v1"))
     for seed in range(500):
         chance = random.Random(seed)
         history = any_history(chance)
         before, choice = copy.deepcopy(history), chance.choice([None, "auto", "none", "required", "f"])
         request = Request(
-            Endpoint(Provider.named("openai" if name == "responses" else name)),
+            endpoint,
             "m",
             "Be kind.",
             history,
@@ -145,6 +148,9 @@ def test_whatever_the_history_the_request_is_valid(name):
         )
         if name == "responses":
             rules.check_responses(WIRES["responses"].request(request))
+        elif name == "messages":
+            body = WIRES["messages"].request(request)
+            claude.check(body, body.pop("extra_headers"))
         else:
             rules.check_chat(name, WIRES["chat"].request(request))
         assert history == before
