@@ -16,7 +16,7 @@ from ..base.set_aside import described, notes_for, with_cuts
 from ..base.text import Json, legal_name
 from ..errors import ArgumentError, Blocked, UsageError
 from ..models import exchange
-from ..models.endings import NoAnswerError
+from ..models.endings import CUT_SHORT, NoAnswerError
 from ..models.merging import Reply
 from ..models.refusals import refusal_of
 from ..models.request import Request
@@ -247,11 +247,7 @@ def _stop_reason(message: Message, finish_reason: str | None) -> StopReason | No
         return None
     if message.get("refusal"):
         return "refusal"
-    return (
-        cast(StopReason, finish_reason)
-        if finish_reason in ("length", "content_filter", "refusal", "blocked")
-        else "answer"
-    )
+    return cast(StopReason, finish_reason) if finish_reason in (*CUT_SHORT, "blocked") else "answer"
 
 
 def _judge_output(run: Run, dialogue: Dialogue, entry: entries.Reply) -> bool:

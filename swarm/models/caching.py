@@ -15,9 +15,11 @@ _FIELDS = re.compile(r"prompt_cache_(key|breakpoint)|cache_control")
 def with_cache_markers(body: Json, request: Request) -> Json:
     """Not for a mocked or wrapped `create`, whose owner expects the messages as they were written."""
     endpoint = request.endpoint
-    if endpoint.is_at_home and not endpoint.learnt.refuses_caching and endpoint.provider.caching:
-        for rule in _rules_for(request) if is_stock(endpoint.client.chat.completions) else ():
-            RULES[rule](body, request)
+    may_mark = endpoint.provider.caching and endpoint.is_at_home and not endpoint.learnt.refuses_caching
+    if may_mark and is_stock(endpoint.client.chat.completions):
+        for name, mark in RULES.items():
+            if asks_for(name, request):
+                mark(body, request)
     return body
 
 
@@ -33,10 +35,6 @@ def refuses_cache_markers(error: Exception, request: Request) -> bool:
 def asks_for(rule: str, request: Request) -> bool:
     pattern = request.endpoint.provider.caching.get(rule)
     return bool(pattern is not None and re.match(pattern, request.model))
-
-
-def _rules_for(request: Request) -> list[str]:
-    return [rule for rule in RULES if asks_for(rule, request)]
 
 
 def _key(body: Json, request: Request) -> None:
