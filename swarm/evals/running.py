@@ -116,8 +116,6 @@ def _fill(
     progress: Callable[[int, int], Any],
 ) -> RunMaskers:
     """Returns the maskers of each case's runs."""
-    maskers: RunMaskers = {case.name: [] for case in suite}
-    results = {case.name: case for case in report.cases}
     # Round by round, so that an interrupted eval has seen as many different cases as it could.
     runners = (
         AttemptRunner(evaluation, case)
@@ -125,30 +123,42 @@ def _fill(
         for case in suite
         if not evaluation.cancelled
     )
-    started, models, answered = time.perf_counter(), set[str](), False
+    finished: list[AttemptRunner] = []
+    started, answered = time.perf_counter(), False
     progress(0, report.planned)
     try:
         with suppress(SwarmError):  # Importing the SDK is no part of the first attempts' latency.
             evaluation.client.client  # noqa: B018
-        for done, runner in enumerate(_finished(runners, report.planned, concurrency), 1):
-            steps = runner.record.steps
-            answered = answered or any(step.response for step in steps)
+        for done, runner in enumerate(_play(runners, finished, report.planned, concurrency), 1):
+            answered = answered or any(step.response for step in runner.record.steps)
             if isinstance(runner.error, UsageError | MissingExtraError) and not answered:
                 raise runner.error  # No key, say: every case would end the same way.
-            models.update(step.model for step in steps if step.model)
-            maskers[runner.case.name].append(runner.maskers)
-            results[runner.case.name].attempts.append(runner.attempt)
             progress(done, report.planned)
     except KeyboardInterrupt:
         pass
     finally:
         evaluation.cancelled = True
-    report.seconds, report.models = time.perf_counter() - started, sorted(models)
+    report.seconds = time.perf_counter() - started
+    return _collect(report, finished.copy())
+
+
+def _collect(report: Report, finished: list[AttemptRunner]) -> RunMaskers:
+    results = {case.name: case for case in report.cases}
+    maskers: RunMaskers = {name: [] for name in results}
+    for runner in finished:
+        maskers[runner.case.name].append(runner.maskers)
+        results[runner.case.name].attempts.append(runner.attempt)
+    report.models = sorted({step.model for runner in finished for step in runner.record.steps if step.model})
     return maskers
 
 
-def _finished(runners: Iterator[AttemptRunner], count: int, concurrency: int) -> Iterator[AttemptRunner]:
-    """Daemon threads, not a pool: after Ctrl-C, nobody should wait for a slow model."""
+def _play(
+    runners: Iterator[AttemptRunner], finished: list[AttemptRunner], count: int, concurrency: int
+) -> Iterator[AttemptRunner]:
+    """Yields each runner as it ends. It is in `finished` before that, so that Ctrl-C loses none.
+
+    Daemon threads, not a pool: after Ctrl-C, nobody should wait for a slow model.
+    """
     done: SimpleQueue[AttemptRunner | BaseException] = SimpleQueue()
     taking = threading.Lock()
 
@@ -156,15 +166,19 @@ def _finished(runners: Iterator[AttemptRunner], count: int, concurrency: int) ->
         with taking:
             return next(runners, None)
 
+    def play(runner: AttemptRunner) -> AttemptRunner:
+        finished.append(runner.run())
+        return runner
+
     def work() -> None:
         try:
             for runner in iter(take, None):
-                done.put(runner.run())
+                done.put(play(runner))
         except BaseException as error:
             done.put(error)
 
     if concurrency == 1:  # On the caller's thread, which real tools may need.
-        yield from (runner.run() for runner in runners)
+        yield from map(play, runners)
         return
     for _ in range(min(concurrency, count)):
         threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()

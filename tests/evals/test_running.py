@@ -179,6 +179,26 @@ def test_an_interrupted_eval_keeps_its_finished_cases_and_never_passes():
     assert ([case.name for case in report.cases], report.interrupted, report.passed) == (["a"], True, False)
 
 
+def test_an_interrupted_eval_keeps_attempts_that_its_progress_had_not_yet_shown():
+    all_waiting, release = threading.Barrier(3, timeout=60), threading.Event()
+
+    def hang(request):
+        all_waiting.wait()
+        release.wait()
+        return "Late"
+
+    def interrupt(done, planned):
+        if done:
+            all_waiting.wait()
+            raise KeyboardInterrupt
+
+    cases = [{"input": text, "tool": None} for text in "abcdef"]
+    client = ScriptedClient("Hi", "Hi", "Hi", hang, hang)
+    report = evaluate(cases, triage, client=client, concurrency=2, on_progress=interrupt)
+    release.set()
+    assert (len(report.cases), report.interrupted) == (3, True)
+
+
 def test_a_reply_cut_off_in_silence_is_not_a_choice_to_call_nothing():
     client = ScriptedClient({"content": None, "finish_reason": "length"})
     [case] = evaluate([{"input": "Hi", "tool": None}], triage, client=client).cases
