@@ -4,8 +4,10 @@ import asyncio
 import time
 from collections.abc import Callable, Coroutine
 from contextlib import suppress
+from functools import cached_property
 from typing import Any
 
+from pydantic_core import to_json
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
@@ -87,7 +89,14 @@ class Completion(Response):
 
     async def _say(self, piece: str) -> None:
         self._has_spoken = True
-        await self._write(self._event(DeltaMessage(content=piece)))
+        before, after = self._around_a_piece
+        await self._write(before + to_json(piece) + after)
+
+    @cached_property
+    def _around_a_piece(self) -> tuple[bytes, bytes]:
+        """Events differ only in their text, so one is built."""
+        before, key, after = self._event(DeltaMessage(content="")).rpartition(b'"content":')
+        return before + key, after.removeprefix(b'""')
 
     async def _write(self, events: bytes) -> None:
         """The status goes out with the first event, so that an early failure still gets its own."""

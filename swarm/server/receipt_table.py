@@ -2,13 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import fields as fields_of
+from functools import partial
 from typing import Any
 
 from sqlalchemy import (
     Boolean,
     Column,
-    ColumnElement,
-    Connection,
     Double,
     ForeignKey,
     Index,
@@ -21,6 +20,7 @@ from sqlalchemy import (
 )
 
 from ..store import Store
+from ..store.databases import Transaction
 from ..store.format import conversations
 from .receipts import NAMESAKES, Lock, Receipt
 from .tables import OwnTable
@@ -61,56 +61,50 @@ _PASS = (
     .where(_ROW.thread == bindparam("of"), _ROW.id != _KEY, ~_ROW.is_past)
     .values(is_past=True)
 )
+_NOW = bindparam("now", type_=Double)
+_IS_OLD = (_ROW.expires < _NOW) & (_ROW.runner.is_(None) | (_ROW.created < _NOW - LONGEST_RUN_SECONDS))
 
 
 class ReceiptTable:
     def __init__(self, store: Store) -> None:
-        self._database, self._table = store.database, OwnTable(store, receipts)
+        self._database, self._table = store.database, OwnTable(store, receipts, _IS_OLD)
 
     def claim(self, request: str, choose: Callable[[list[Receipt]], Receipt | None]) -> Receipt | None:
-        with self._table.transaction("look for an earlier try of a request") as connection:
-            self._keep_out_others(connection, request)
-            found = {row.id: Receipt(*row) for row in connection.execute(_ALIKE, {"key": request})}
+        def save_choice(transaction: Transaction) -> Receipt | None:
+            transaction.keep_out_others(request)
+            found = {row[0]: Receipt(*row) for row in transaction.rows(_ALIKE, {"key": request})}
             chosen = choose(list(found.values()))
             if chosen and (before := found.get(chosen.id)):
                 changes = {name: value for name, value in vars(chosen).items() if value != vars(before)[name]}
                 # If its run has ended since it was read, this choice is stale.
-                return chosen if _change(connection, before, changes | {"wanted": chosen.wanted}) else None
+                return chosen if _change(before, changes | {"wanted": chosen.wanted}, transaction) else None
             if chosen:
-                connection.execute(_ADD, vars(chosen))
+                transaction.change(_ADD, vars(chosen))
             return chosen
 
+        return self._table.transact("look for an earlier try of a request", save_choice)
+
     def get(self, id: str) -> Receipt | None:
-        with self._table.transaction("read how a request stands") as connection:
-            row = connection.execute(_ONE, {"key": id}).first()
-        return Receipt(*row) if row else None
+        rows = self._table.read("read how a request stands", _ONE, id)
+        return Receipt(*rows[0]) if rows else None
 
     def change(self, receipt: Receipt, **fields: Any) -> bool:
-        with self._table.transaction("note how a request stands") as connection:
-            return _change(connection, receipt, fields)
+        return self._table.transact("note how a request stands", partial(_change, receipt, fields))
 
     def answer(self, receipt: Receipt, conversation: str | None, **fields: Any) -> None:
-        with self._table.transaction("keep a request's answer") as connection:
-            _change(connection, receipt, fields | {"conversation_id": conversation})
+        def keep(transaction: Transaction) -> None:
+            _change(receipt, fields | {"conversation_id": conversation}, transaction)
             if receipt.thread:
-                connection.execute(_PASS, {"of": receipt.thread, "key": receipt.id})
-            self._table.sweep(connection, _is_old)
+                transaction.change(_PASS, {"of": receipt.thread, "key": receipt.id})
+            self._table.sweep(transaction)
+
+        self._table.transact("keep a request's answer", keep)
 
     def try_lock(self, name: str) -> Lock | None:
         self._table.prepare()
         with self._database.errors("lock a request"):
             return self._database.try_lock(name)
 
-    def _keep_out_others(self, connection: Connection, request: str) -> None:
-        if connection.dialect.name == "sqlite":
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-        else:
-            connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", (request,))
 
-
-def _change(connection: Connection, receipt: Receipt, fields: dict[str, Any]) -> bool:
-    return bool(connection.execute(_CHANGE, fields | {"key": receipt.id, "holder": receipt.runner}).rowcount)
-
-
-def _is_old(now: float) -> ColumnElement[bool]:
-    return (_ROW.expires < now) & (_ROW.runner.is_(None) | (_ROW.created < now - LONGEST_RUN_SECONDS))
+def _change(receipt: Receipt, fields: dict[str, Any], transaction: Transaction) -> bool:
+    return bool(transaction.change(_CHANGE, fields | {"key": receipt.id, "holder": receipt.runner}))

@@ -5,6 +5,7 @@ import time
 from sqlalchemy import Column, Double, Index, MetaData, Table, Text, bindparam, select
 
 from ..store import Store
+from ..store.databases import Transaction
 from .notes import LATEST, Note
 from .tables import OwnTable
 
@@ -31,15 +32,18 @@ _FIND = (
 
 class SpeakerTable:
     def __init__(self, store: Store) -> None:
-        self._table = OwnTable(store, notes)
+        self._table = OwnTable(store, notes, notes.c.noted < bindparam("now", type_=Double) - KEPT_SECONDS)
 
     def write(self, name: str, marks: dict[str, str | None]) -> None:
         """`marks` are by digest."""
-        with self._table.transaction("note who has a chat") as connection:
+
+        def add(transaction: Transaction) -> None:
             row = {"agent": name, "noted": time.time()}
-            connection.execute(_ADD, [row | {"digest": digest, "marks": marks[digest]} for digest in marks])
-            self._table.sweep(connection, lambda now: notes.c.noted < now - KEPT_SECONDS)
+            for digest in marks:
+                transaction.change(_ADD, row | {"digest": digest, "marks": marks[digest]})
+            self._table.sweep(transaction)
+
+        self._table.transact("note who has a chat", add)
 
     def read(self, digest: str) -> list[Note[str]]:
-        with self._table.transaction("find who has a chat") as connection:
-            return [Note(*row) for row in connection.execute(_FIND, {"key": digest})]
+        return [Note(*row) for row in self._table.read("find who has a chat", _FIND, digest)]

@@ -1,34 +1,40 @@
 """A table of the server's own in a store. It is made on first use, and its old rows are swept out."""
 
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Sequence
+from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Table, inspect
 from sqlalchemy.schema import CreateColumn
 
 from ..store import Store
+from ..store.databases import T, Transaction, Work
 
 SWEEP_SECONDS = 60
 
 
 class OwnTable:
-    def __init__(self, store: Store, table: Table) -> None:
-        self._store, self._table = store, table
+    def __init__(self, store: Store, table: Table, is_old: ColumnElement[bool]) -> None:
+        """`is_old` gets the time as `now`."""
+        self._store, self._table, self._sweep = store, table, table.delete().where(is_old)
         self._is_ready, self._swept = False, 0.0
 
-    @contextmanager
-    def transaction(self, doing: str) -> Iterator[Connection]:
+    def read(self, doing: str, query: Any, key: str) -> Sequence[Any]:
         self.prepare()
-        with self._store.transaction(doing) as connection:
-            yield connection
+        with self._store.database.errors(doing):
+            return self._store.database.read(query, {"key": key})
 
-    def sweep(self, connection: Connection, is_old: Callable[[float], ColumnElement[bool]]) -> None:
-        """Now and then. `is_old` gets the time."""
+    def transact(self, doing: str, work: Work[T]) -> T:
+        self.prepare()
+        with self._store.database.errors(doing):
+            return self._store.database.transact(work)
+
+    def sweep(self, transaction: Transaction) -> None:
+        """Now and then."""
         now = time.time()
         if now > self._swept + SWEEP_SECONDS:
             self._swept = now
-            connection.execute(self._table.delete().where(is_old(now)))
+            transaction.change(self._sweep, {"now": now})
 
     def prepare(self) -> None:
         if self._is_ready:

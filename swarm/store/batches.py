@@ -1,19 +1,28 @@
-"""Writes that come at the same time share one commit. Each returns only once that is on the disk.
+"""Transactions that come at the same time share one commit. Each returns only once that is on the disk.
 
 SQLite takes one writer at a time, and the others sleep and try again, ever more rarely. So they queue here.
 """
 
+from __future__ import annotations
+
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from typing import Any
 
-from .databases import Statement
+from .databases import Work
+
+Commit = Callable[[list[Work[Any]]], list[Any]]
+"""Does them all in one transaction, and returns their values."""
 
 
 @dataclass(slots=True, eq=False)
-class _Write:
-    statements: list[Statement]
+class _Queued:
+    work: Work[Any]
+    asleep: threading.Lock = field(default_factory=threading.Lock)
+    """Released when it is over, or when its thread is to make the next commit."""
     is_over: bool = False
+    value: Any = None
     error: BaseException | None = None
 
 
@@ -21,45 +30,48 @@ class Batches:
     """It has no thread of its own. Whoever finds no commit under way makes the next, for all who wait."""
 
     def __init__(self) -> None:
-        self._turn = threading.Condition(threading.Lock())
-        self._waiting: list[_Write] = []
+        self._mutex = threading.Lock()
+        self._waiting: list[_Queued] = []
         self._is_committing = False
 
-    def write(self, statements: list[Statement], commit: Callable[[list[Statement]], None]) -> None:
-        own = _Write(statements)
-        with self._turn:
+    def transact(self, work: Work[Any], commit: Commit) -> Any:
+        own = _Queued(work)
+        own.asleep.acquire()
+        with self._mutex:
             self._waiting.append(own)
-            while self._is_committing and not own.is_over:
-                self._turn.wait()
-            batch = []
-            if not own.is_over:
-                batch, self._waiting, self._is_committing = self._waiting, [], True
-        if batch:
-            self._commit(batch, commit)
+            must_wait, self._is_committing = self._is_committing, True
+        if must_wait:
+            own.asleep.acquire()
+        if not own.is_over:
+            self._commit_waiting(commit)
         if own.error:
             raise own.error
+        return own.value
 
-    def _commit(self, batch: list[_Write], commit: Callable[[list[Statement]], None]) -> None:
+    def _commit_waiting(self, commit: Commit) -> None:
+        with self._mutex:
+            batch, self._waiting = self._waiting, []
         try:
             _commit_or_split(batch, commit)
         finally:
-            with self._turn:
-                self._is_committing = False
-                self._turn.notify_all()
+            with self._mutex:
+                next_to_commit = self._waiting[:1]
+                self._is_committing = bool(next_to_commit)
+            for each in (*next_to_commit, *batch):
+                each.asleep.release()
 
 
-def _commit_or_split(batch: list[_Write], commit: Callable[[list[Statement]], None]) -> None:
-    error = None
+def _commit_or_split(batch: list[_Queued], commit: Commit) -> None:
     try:
-        commit([statement for write in batch for statement in write.statements])
+        for each, value in zip(batch, commit([each.work for each in batch]), strict=True):
+            each.value, each.is_over = value, True
+        return
     except BaseException as failure:
         error = failure
     is_locked_out = getattr(error, "sqlite_errorname", "").startswith("SQLITE_BUSY")
-    if (
-        isinstance(error, Exception) and len(batch) > 1 and not is_locked_out
-    ):  # One write's fault must not fail the others.
-        for write in batch:
-            _commit_or_split([write], commit)
-        return
-    for write in batch:
-        write.error, write.is_over = error, True
+    may_be_one_alone = isinstance(error, Exception) and len(batch) > 1 and not is_locked_out
+    for each in batch:
+        if may_be_one_alone:  # Its fault must not fail the others.
+            _commit_or_split([each], commit)
+        else:
+            each.error, each.is_over = error, True

@@ -4,10 +4,10 @@ import asyncio
 import os
 import threading
 import weakref
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from contextlib import contextmanager
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, create_engine
 from sqlalchemy.exc import DBAPIError, SQLAlchemyError
@@ -18,6 +18,7 @@ from ..errors import StoreError
 WAIT_SECONDS = 30
 """For a free connection, for an answer about a lock, or for another user of a SQLite file."""
 
+T = TypeVar("T")
 Statement = tuple[Any, dict[str, Any]]
 """One of SQLAlchemy's, built once, and its values."""
 
@@ -35,6 +36,22 @@ class Lock(Protocol):
 
     def renew(self) -> None:
         """Take it again if the database has dropped it."""
+
+
+class Transaction(Protocol):
+    """Its statements are built once, as building one costs more than running it."""
+
+    def rows(self, query: Any, values: dict[str, Any]) -> Sequence[Any]:
+        """As tuples."""
+
+    def change(self, statement: Any, values: dict[str, Any]) -> int:
+        """Returns how many rows it changed."""
+
+    def keep_out_others(self, name: str) -> None:
+        """Until it ends, any other that asks for this name waits."""
+
+
+Work = Callable[[Transaction], T]
 
 
 class Database:
@@ -62,15 +79,15 @@ class Database:
         raise NotImplementedError
 
     def read(self, query: Any, values: dict[str, Any]) -> Sequence[Any]:
-        """Rows as tuples, for the query that each run makes."""
-        with self.engine.begin() as connection:
-            return connection.execute(query, values).all()
+        """As `Transaction.rows`."""
+        return self.transact(lambda transaction: transaction.rows(query, values))
 
     def write(self, statements: list[Statement]) -> None:
-        """All of them durably, or none."""
-        with self.engine.begin() as connection:
-            for statement, values in statements:
-                connection.execute(statement, values)
+        self.transact(lambda transaction: [transaction.change(*each) for each in statements])
+
+    def transact(self, work: Work[T]) -> T:
+        """All that `work` changes is kept durably, or none of it. It may be rolled back and called again."""
+        raise NotImplementedError
 
     def begin_setup(self, connection: Connection) -> None:
         """Keep out others who create tables, until the transaction ends."""

@@ -2,6 +2,7 @@
 
 import threading
 import weakref
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from typing import Any
@@ -11,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from ..errors import require
 from .advisory import KEY, Keeper
-from .databases import Database, Lock
+from .databases import Database, Lock, T, Work
 
 SPARE_CONNECTION_SECONDS = 5
 
@@ -51,6 +52,10 @@ class PostgreSQL(Database):
     def try_lock(self, name: str) -> Lock | None:
         return self._keeper.try_lock(name)
 
+    def transact(self, work: Work[T]) -> T:
+        with self.engine.begin() as connection:
+            return work(_Transaction(connection))
+
     def begin_setup(self, connection: Connection) -> None:
         connection.exec_driver_sql(f"SELECT pg_advisory_xact_lock({KEY})", ("",))
 
@@ -65,6 +70,20 @@ class PostgreSQL(Database):
         super().after_fork()
         self._keeper.disown()
         self._keeper = self._new_keeper()
+
+
+class _Transaction:
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def rows(self, query: Any, values: dict[str, Any]) -> Sequence[Any]:
+        return self._connection.execute(query, values).all()
+
+    def change(self, statement: Any, values: dict[str, Any]) -> int:
+        return self._connection.execute(statement, values).rowcount
+
+    def keep_out_others(self, name: str) -> None:
+        self._connection.exec_driver_sql("SELECT pg_advisory_xact_lock(hashtextextended(%s, 0))", (name,))
 
 
 def _is_pooled(connection: Any) -> bool:

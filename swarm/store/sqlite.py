@@ -1,6 +1,5 @@
 """A SQLite file, with a folder of locked files beside it."""
 
-import hashlib
 import os
 import sqlite3
 import threading
@@ -15,9 +14,10 @@ from sqlalchemy import URL, Connection, event
 from sqlalchemy.dialects import sqlite
 
 from ..base.processes import PerProcess
-from ..errors import UsageError, require
+from ..errors import UsageError
 from .batches import Batches
-from .databases import WAIT_SECONDS, Database, Lock, Statement
+from .databases import WAIT_SECONDS, Database, Lock, T, Work
+from .lock_files import try_lock
 
 _CONFLICTS = {"SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_FOREIGNKEY"}
 _creating = PerProcess(threading.Lock)
@@ -30,7 +30,7 @@ class SQLite(Database):
                 "A SQLite store is a file, named as sqlite:///swarm.db or sqlite:////var/swarm.db."
             )
         path = Path(url.database or "").expanduser().resolve()  # Every spelling must find the same locks.
-        self._path, self._locks = path, Path(f"{path}-locks")
+        self._path, self._locks = path, f"{path}-locks"
         super().__init__(
             url.set(drivername="sqlite", database=str(path)),
             pool_size=4,
@@ -46,35 +46,31 @@ class SQLite(Database):
         return self._path.parent.is_dir() and not self._path.exists()
 
     def try_lock(self, name: str) -> Lock | None:
-        filelock = require("filelock", "store")
-        mode = self._path.stat().st_mode & 0o666  # The locks are for whoever may use the database.
-        if not self._locks.exists():
-            may_enter = (mode & 0o444) >> 2
-            self._locks.mkdir(mode | may_enter, exist_ok=True)
-        path = self._locks / hashlib.sha256(name.encode()).hexdigest()
-        lock = filelock.FileLock(path, mode=mode, thread_local=False, blocking=False, fallback_to_soft=False)
+        mode = os.stat(self._path).st_mode & 0o666  # The locks are for whoever may use the database.
         try:
-            lock.acquire()
-        except filelock.Timeout:
-            return None
-        return _LockedFile(path, lock)
+            return try_lock(self._locks, name, mode)
+        except FileNotFoundError:
+            may_enter = (mode & 0o444) >> 2
+            Path(self._locks).mkdir(mode | may_enter, exist_ok=True)
+            return try_lock(self._locks, name, mode)
 
     def read(self, query: Any, values: dict[str, Any]) -> Sequence[Any]:
         with closing(self.engine.raw_connection()) as connection:
-            return connection.cursor().execute(*_for_driver(query, values)).fetchall()  # type: ignore[no-any-return]
+            return _Transaction(connection.cursor()).rows(query, values)
 
-    def write(self, statements: list[Statement]) -> None:
+    def transact(self, work: Work[T]) -> T:
         if threading.current_thread() is threading.main_thread():
-            self._commit(statements)  # Ctrl-C lands here, and must not leave others' writes in doubt.
-        else:
-            self._batches.get().write(statements, self._commit)
+            return self._commit([work])[0]  # Ctrl-C lands here, and must not leave others' writes in doubt.
+        value: T = self._batches.get().transact(work, self._commit)
+        return value
 
-    def _commit(self, statements: list[Statement]) -> None:
+    def _commit(self, batch: list[Work[T]]) -> list[T]:
         with closing(self.engine.raw_connection()) as connection:  # The pool rolls back what is left open.
             cursor = connection.cursor()
-            for statement, values in statements:
-                cursor.execute(*_for_driver(statement, values))
+            cursor.execute("BEGIN IMMEDIATE")
+            values = [work(_Transaction(cursor)) for work in batch]
             connection.commit()
+        return values
 
     def begin_setup(self, connection: Connection) -> None:
         connection.exec_driver_sql("BEGIN IMMEDIATE")
@@ -103,32 +99,29 @@ class SQLite(Database):
         self.close()
 
 
-class _LockedFile:
-    def __init__(self, path: Path, lock: Any) -> None:
-        self._path = path
-        self._held = {os.getpid(): lock}  # So that it is released once, and never by a forked child.
+class _Transaction:
+    """On the driver's own cursor: SQLAlchemy takes several times as long to run a statement as SQLite does."""
 
-    def release(self) -> None:
-        lock = self._held.pop(os.getpid(), None)
-        if lock is None or not lock.is_locked:  # The collector may have finalized it first.
-            return
-        with suppress(OSError):  # While it is held. filelock does not accept a lock on a removed file.
-            self._path.unlink()
-        lock.release()
+    def __init__(self, cursor: Any) -> None:
+        self._cursor: sqlite3.Cursor = cursor
 
-    def renew(self) -> None:
-        """Nothing but its holder's death frees it."""
+    def rows(self, query: Any, values: dict[str, Any]) -> Sequence[Any]:
+        return self._execute(query, values).fetchall()
 
+    def change(self, statement: Any, values: dict[str, Any]) -> int:
+        return self._execute(statement, values).rowcount
 
-def _for_driver(statement: Any, values: dict[str, Any]) -> tuple[str, list[Any]]:
-    """SQLAlchemy takes several times as long to run a statement as SQLite does."""
-    sql, defaults = _compiled(statement)
-    return sql, [values.get(name, default) for name, default in defaults]
+    def keep_out_others(self, name: str) -> None:
+        """It is the file's only writer."""
+
+    def _execute(self, statement: Any, values: dict[str, Any]) -> sqlite3.Cursor:
+        sql, defaults = _compiled(statement, *values)
+        return self._cursor.execute(sql, [values.get(name, default) for name, default in defaults])
 
 
 @cache
-def _compiled(statement: Any) -> tuple[str, list[tuple[str, Any]]]:
-    compiled = statement.compile(dialect=sqlite.dialect())
+def _compiled(statement: Any, *names: str) -> tuple[str, list[tuple[str, Any]]]:
+    compiled = statement.compile(dialect=sqlite.dialect(), column_keys=list(names))
     defaults = compiled.params
     return str(compiled), [(name, defaults[name]) for name in compiled.positiontup]
 

@@ -22,12 +22,12 @@ def write_at_once(store, monkeypatch, before=lambda: None):
     before()
     commit, sizes, begun = store.database._commit, [], threading.Event()
 
-    def slow_commit(statements):
+    def slow_commit(batch):
         if not begun.is_set():
             begun.set()
             until(lambda: len(store.database._batches.get()._waiting) == len(NAMES) - 1)
-        sizes.append(len(statements))
-        commit(statements)
+        sizes.append(len(batch))
+        return commit(batch)
 
     def write(name, journal):
         journal.append({"kind": "aside"}, None)
