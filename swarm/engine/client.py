@@ -15,7 +15,7 @@ from ..base.effects import Do, Flow, is_async
 from ..base.messages import Message, read_messages
 from ..base.text import Json
 from ..directory import Directory
-from ..errors import ResumeError, SwarmError, UnknownConversationError, UsageError, require
+from ..errors import ResumeError, SwarmError, UsageError, require
 from ..guards.guard import Guard
 from ..middleware import Event, Middleware, Observers, checked, process_wide
 from ..models.endpoints import Endpoints
@@ -215,9 +215,7 @@ class Client:
         """Hold the conversation, run the loop, and see that any failure carries the history so far."""
         try:
             if run.journal:
-                run.state = yield from self._read_back(run, run.journal.open_state, may_be_new)
-                if not (run.state.run_ids or may_be_new):
-                    raise _unknown(run)
+                run.state = yield from self._read_back(run, partial(run.journal.open_state, may_be_new))
                 _find_agents(run)
             else:
                 run.hold()
@@ -241,10 +239,8 @@ class Client:
             yield {"response": response}
         return response
 
-    def _read_back(self, run: Run, read: Callable[[], Any], may_be_new: bool) -> Flow[Any]:
+    def _read_back(self, run: Run, read: Callable[[], Any]) -> Flow[Any]:
         run.directory = Directory(self.agents, run.given.agent)
-        if not may_be_new:
-            yield Do(partial(self.store.possible_id, run.conversation_id or ""), for_store=True)
         return (yield Do(read, uninterrupted=True, for_store=True))
 
     def _update_flow(
@@ -254,8 +250,7 @@ class Client:
         own = run.given.agent = agent if isinstance(agent, Agent) else None
         run.conversation_id, run.journal = conversation_id, self._required_store().journal(conversation_id)
         try:
-            if not (entries := (yield from self._read_back(run, run.journal.open, may_be_new=False))):
-                raise _unknown(run)
+            entries = yield from self._read_back(run, partial(run.journal.open, may_be_new=False))
             run.state, receiver = State(entries), None if agent is None else receiver_of(run, agent, entries)
             if not receiver or run.state.root.calls:  # Otherwise it does not matter if the agent is gone.
                 _find_agents(run)
@@ -295,10 +290,6 @@ class Client:
         for part in (servers, self.store):
             if part is not None:
                 yield Do(part.close, uninterrupted=True, for_store=True)
-
-
-def _unknown(run: Run) -> UnknownConversationError:
-    return UnknownConversationError(f"There is no conversation {run.conversation_id!r} in the store.")
 
 
 def _kind(middleware: Middleware) -> object:

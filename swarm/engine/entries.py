@@ -228,10 +228,10 @@ WITH_A_STEP = ("reply", "failure", "result", "aside")
 class Journal(Protocol):
     """One runner's hold on one stored conversation. Making it does no I/O."""
 
-    def open(self) -> list[Any]:
+    def open(self, may_be_new: bool) -> list[Any]:
         """Take the conversation's lock, or raise BusyError. Returns its entries, none if it is new."""
 
-    def open_state(self) -> "State":
+    def open_state(self, may_be_new: bool) -> "State":
         """Likewise, but returns what they add up to, which may not take reading them all."""
 
     def append(self, entry: Any, step: Step | None, holder: str | None) -> None:

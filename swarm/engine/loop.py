@@ -67,9 +67,7 @@ def _announce_handoff(run: Run, dialogue: Dialogue, speaker: Agent) -> Flow[None
 def _limit_reached(run: Run, dialogue: Dialogue) -> StopReason | None:
     state = run.state
     own_limit = inf if dialogue.is_root else dialogue.agent.max_loops or inf
-    if type(dialogue.agent) is not Agent and isinstance(
-        dialogue.agent, Human
-    ):  # The first test is the quicker.
+    if type(dialogue.agent) is not Agent and isinstance(dialogue.agent, Human):  # The first is quicker.
         return "human"
     if run.stop_asked:
         return "stopped"

@@ -4,7 +4,7 @@ HTTP clients time each read alone, so a comment or a single byte starts the wait
 """
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from functools import partial
 from math import inf
 from time import monotonic
@@ -27,7 +27,7 @@ class Body:
         """For the reader to set, when the latest piece took the reply further."""
         if self.is_bytes:
             is_async = _is_async_iterable(answer.stream)
-            self.pull = Pull(answer.aiter_bytes() if is_async else _pieces(answer))
+            self.pull = Pull(_async_pieces(answer) if is_async else _pieces(answer))
             self.closing = Closing(answer.aclose if is_async else answer.close)
         else:
             is_async = _is_async_iterable(answer)
@@ -112,7 +112,7 @@ class Body:
 
 def _pieces(answer: Any) -> Iterator[bytes]:
     """`iter_bytes` takes each piece through a decoder and two buffers, even if there is nothing to decode."""
-    if answer.is_closed or answer.is_stream_consumed or "content-encoding" in answer.headers:
+    if not _is_raw(answer):
         yield from answer.iter_bytes()
         return
     answer.is_stream_consumed = True
@@ -120,6 +120,20 @@ def _pieces(answer: Any) -> Iterator[bytes]:
         yield from answer.stream
     finally:
         answer.close()
+
+
+async def _async_pieces(answer: Any) -> AsyncIterator[bytes]:
+    is_raw = _is_raw(answer)
+    answer.is_stream_consumed |= is_raw
+    try:
+        async for piece in answer.stream if is_raw else answer.aiter_bytes():
+            yield piece
+    finally:
+        await answer.aclose()
+
+
+def _is_raw(answer: Any) -> bool:
+    return not (answer.is_closed or answer.is_stream_consumed or "content-encoding" in answer.headers)
 
 
 def _perform(pull: Pull | Do) -> Any:

@@ -2,13 +2,16 @@
 
 import hmac
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from ipaddress import ip_address
 
 from starlette.requests import Request
 
 from ..errors import UsageError
 from .refusals import Refusal
+
+_FORWARDED_FOR = re.compile(r'\bfor="?(?:\[([^]]*)\]|([^";,:]*))', re.I)
+"""RFC 7239: an IPv6 address in brackets, or any other name, without the port."""
 
 
 class Access:
@@ -40,7 +43,7 @@ class Access:
                 raise Refusal(403, "host_not_allowed", "This server does not answer under that host name.")
         elif not self._token:
             local_peer = request.client is None or is_loopback(request.client.host)  # None: a Unix socket.
-            if not (local_peer and is_loopback(host)):
+            if not (local_peer and is_loopback(host) and all(map(is_loopback, _forwarded_for(request)))):
                 raise Refusal(403, "host_not_allowed", "With no token, this server answers only on loopback.")
 
 
@@ -55,6 +58,15 @@ def is_loopback(host: str) -> bool:
         return host == "localhost" or ip_address(host.removeprefix("::ffff:")).is_loopback
     except ValueError:
         return False
+
+
+def _forwarded_for(request: Request) -> Iterator[str]:
+    """The callers that a proxy on this machine names. Its own requests look local."""
+    for name in ("x-forwarded-for", "x-real-ip"):
+        for value in request.headers.getlist(name):
+            yield from map(str.strip, value.split(","))
+    for value in request.headers.getlist("forwarded"):
+        yield from map("".join, _FORWARDED_FOR.findall(value))
 
 
 def _bears(request: Request, token: str) -> bool:

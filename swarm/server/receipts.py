@@ -24,7 +24,7 @@ class Receipt:
     latest_try: int
     expires: float
     runner: str | None = None
-    """While it runs, the name of a lock that its process holds."""
+    """While it runs. See runners.py."""
     has_acted: bool = False
     """Whether it began something that a second run would repeat."""
     answer: str | None = None

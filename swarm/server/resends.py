@@ -1,7 +1,7 @@
 """One run for a request, however often it is sent.
 
 Each try claims the request's receipt. It then runs, if nobody else does and that repeats nothing, or else waits
-for the answer. A runner holds a lock that dies with its process, so a crash is told from a slow run.
+for the answer.
 """
 
 import asyncio
@@ -18,12 +18,12 @@ from ..base.effects import called
 from ..base.text import Json, json_bytes
 from ..core import AsyncSwarm
 from ..errors import StoreError
-from ..schemas.base_schemas import new_id
 from .callers import Caller
 from .digests import digest
 from .matching import earlier_try
 from .receipts import Receipt, Receipts, ReceiptsInMemory
 from .refusals import Refusal, logger, refusal_for
+from .runners import Runners, lock_of
 from .runs import Runs, until_unwanted
 
 T = TypeVar("T")
@@ -57,24 +57,20 @@ class Resends:
             from .receipt_table import ReceiptTable
 
             self._receipts = ReceiptTable(client.store)
+        self._runners = Runners(partial(self._do, self._receipts.try_lock))
 
     async def answer(self, caller: Caller, job: Job) -> Json:
         """From this try's run or an earlier one's. It ends as cancelled if its caller has left with neither."""
         hesitates = not (caller.has_key or caller.retries or caller.habits.counts_tries)
         joined: str | None = None
         while True:
-            runner = f"swarm-request/{new_id()}"
-            lock = await self._do(self._receipts.try_lock, runner)
-            assert lock
-            try:
+            async with self._runners.new() as runner:
                 choose = partial(self._choose, caller, job, runner, hesitates, joined)
                 receipt = await self._do(self._receipts.claim, caller.request, choose)
                 if receipt:
                     caller.is_resend, caller.run_id = bool(joined) or receipt.id != caller.run_id, receipt.id
                 if receipt and receipt.runner == runner:
                     return await self._run(caller, job, receipt)
-            finally:
-                lock.release()
             hesitates = False
             if receipt is None:
                 await asyncio.sleep(NOTICE_SECONDS)
@@ -99,16 +95,15 @@ class Resends:
         wanted = replace(earlier, wanted=time.time())
         if earlier.answer is not None or self._is_running(earlier):
             return wanted
-        if (
-            earlier.has_acted
-        ):  # A refusal does not renew the wait, or a user who keeps trying would never get on.
+        if earlier.has_acted:
+            # A refusal does not renew the wait, or a user who keeps trying would never get on.
             return replace(wanted if earlier.runner else earlier, runner=None, is_owed=True)
         return replace(wanted, runner=runner, is_owed=False, is_past=False, expires=_expiry(caller))
 
     def _is_running(self, receipt: Receipt) -> bool:
         if receipt.runner is None:
             return False
-        if lock := self._receipts.try_lock(receipt.runner):
+        if lock := self._receipts.try_lock(lock_of(receipt.runner)):
             lock.release()
         return lock is None
 

@@ -16,7 +16,7 @@ from ..schemas.steps import Step
 from . import listing
 from .format import VERSION, Row, by_agent, conversations, decode, decode_steps, decoding, entries, tables
 from .job_rows import conversations_with_jobs, delete_jobs
-from .journal import StoredJournal
+from .journal import StoredJournal, unknown
 from .listing import Conversation, WaitingCall
 from .recent import recent
 from .urls import database_at
@@ -191,7 +191,7 @@ class Store:
         if busy:
             raise BusyError(f"{removed} were deleted, and {len(busy)} not. {busy[0]}")
         if prefix is None and not removed:
-            raise _unknown(ids[0])
+            raise unknown(ids[0])
         return removed
 
     def _ids_under(self, prefix: str) -> builtins.list[str]:
@@ -230,7 +230,7 @@ class Store:
         rows = self._rows(_ENTRIES_AND_STEPS, self.possible_id(conversation_id), first=0)
         if not rows:
             recent.take(conversation_id)
-            raise _unknown(conversation_id)
+            raise unknown(conversation_id)
         return rows
 
     def rows(self, conversation_id: str, first: int = 0, step_at: int = -1) -> Sequence[Row]:
@@ -266,7 +266,3 @@ def _decoded(conversation_id: str, rows: Sequence[Row]) -> tuple[list[Json], lis
     with decoding(conversation_id):
         steps = list(decode_steps(step for _, _, step in rows if step))
         return [decode(entry) for _, entry, _ in rows], steps
-
-
-def _unknown(conversation_id: str) -> UnknownConversationError:
-    return UnknownConversationError(f"There is no conversation {conversation_id!r} in the store.")

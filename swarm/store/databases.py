@@ -115,9 +115,6 @@ class Database:
     def close(self) -> None:
         self.engine.dispose()
 
-    def before_fork(self) -> None:
-        pass
-
     def after_fork(self) -> None:
         self.engine.dispose(close=False)
 
@@ -132,15 +129,10 @@ def _dispose(engine: Engine) -> None:
 _databases: weakref.WeakSet[Database] = weakref.WeakSet()
 
 
-def _before_fork() -> None:
-    for database in list(_databases):
-        database.before_fork()
-
-
 def _after_fork() -> None:
     for database in list(_databases):
         database.after_fork()
 
 
 if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_before_fork, after_in_child=_after_fork)
+    os.register_at_fork(after_in_child=_after_fork)

@@ -13,7 +13,7 @@ from sqlalchemy import Double, Integer, Text, bindparam, case, func
 
 from ..base.text import Json
 from ..core import State
-from ..errors import BusyError, StoreError
+from ..errors import BusyError, StoreError, UnknownConversationError
 from ..schemas.steps import Step
 from .databases import Lock, Statement, UnavailableError
 from .format import (
@@ -84,7 +84,9 @@ class StoredJournal:
         self._earlier: EarlierRuns | None = None
         """Until a step is written that can vouch for it."""
 
-    def lock(self) -> None:
+    def lock(self, may_be_new: bool = True) -> None:
+        if not may_be_new:
+            self._store.possible_id(self._id)
         self._store.prepare()  # A wrong path must fail before a lock directory is made there.
         with self._store.database.errors(f"lock conversation {self._id!r}"):
             lock = self._store.database.try_lock(self._id)
@@ -92,14 +94,14 @@ class StoredJournal:
             raise BusyError(f"Conversation {self._id!r} is busy: another runner holds it. Try again later.")
         self._lock = lock
 
-    def open(self) -> list[Json]:
-        self.lock()
-        return self._go_on_after(self._store.rows(self._id), 0)
+    def open(self, may_be_new: bool = True) -> list[Json]:
+        self.lock(may_be_new)
+        return self._go_on_after(self._store.rows(self._id), 0, may_be_new)
 
-    def open_state(self) -> State:
-        self.lock()
+    def open_state(self, may_be_new: bool = True) -> State:
+        self.lock(may_be_new)
         earlier, rows = self._earlier_and_rest()
-        stored: list[Any] = self._go_on_after(rows, earlier.entries)
+        stored: list[Any] = self._go_on_after(rows, earlier.entries, may_be_new)
         # The latest run may yet go on, and its messages be returned, so each runner reads that for itself.
         latest = next((at for at in reversed(range(len(stored))) if stored[at]["kind"] == "start"), 0)
         if not (earlier.entries or latest):
@@ -119,7 +121,9 @@ class StoredJournal:
                 return earlier, rows
         return EarlierRuns(), self._store.rows(self._id)
 
-    def _go_on_after(self, rows: Sequence[Row], skipped: int) -> list[Json]:
+    def _go_on_after(self, rows: Sequence[Row], skipped: int, may_be_new: bool) -> list[Json]:
+        if not (rows or may_be_new):
+            raise unknown(self._id)
         self._position = skipped + len(rows)
         self._format = rows[0][0] if rows else VERSION
         with decoding(self._id):
@@ -192,6 +196,10 @@ class StoredJournal:
                 _TOUCH,
                 {"key": self._id, "now": now, "change": write.pending_change or 0, "name": write.agent},
             )
+
+
+def unknown(conversation_id: str) -> UnknownConversationError:
+    return UnknownConversationError(f"There is no conversation {conversation_id!r} in the store.")
 
 
 def _pending_change(entry: Json) -> int | None:

@@ -5,22 +5,22 @@ import sqlite3
 import threading
 import time
 from collections.abc import Sequence
-from contextlib import closing, suppress
-from functools import cache, partial
+from contextlib import closing
+from functools import cache
 from pathlib import Path
 from typing import Any
 
-from sqlalchemy import URL, Connection, event
+from sqlalchemy import URL, Connection
 from sqlalchemy.dialects import sqlite
 
 from ..base.processes import PerProcess
 from ..errors import UsageError
+from . import sqlite_connections
 from .batches import Batches
 from .databases import WAIT_SECONDS, Database, Lock, T, Work
 from .lock_files import try_lock
 
 _CONFLICTS = {"SQLITE_CONSTRAINT_PRIMARYKEY", "SQLITE_CONSTRAINT_FOREIGNKEY"}
-_creating = PerProcess(threading.Lock)
 
 
 class SQLite(Database):
@@ -36,11 +36,10 @@ class SQLite(Database):
             pool_size=4,
             max_overflow=0,
             pool_use_lifo=True,  # The connection that wrote last has the pages at hand.
-            connect_args={"timeout": WAIT_SECONDS},
+            connect_args={"timeout": WAIT_SECONDS, "factory": sqlite_connections.Connection},
         )
         self._batches = PerProcess(Batches)
-        event.listen(self.engine, "do_connect", partial(_create_privately, path))
-        event.listen(self.engine, "connect", _configure)
+        sqlite_connections.engines.add(self.engine)
 
     def is_absent(self) -> bool:
         return self._path.parent.is_dir() and not self._path.exists()
@@ -79,8 +78,7 @@ class SQLite(Database):
         return getattr(error, "sqlite_errorname", None) in _CONFLICTS
 
     def erase_deleted(self) -> None:
-        with closing(sqlite3.connect(self._path, timeout=WAIT_SECONDS)) as connection:
-            _configure(connection)
+        with closing(sqlite_connections.Connection(self._path, timeout=WAIT_SECONDS)) as connection:
             # `secure_delete` is not enough: it misses the copies that rows leave as they move among pages.
             connection.execute("VACUUM")
             # Writers are kept out while a checkpoint waits for readers, so it waits in short spells.
@@ -93,10 +91,6 @@ class SQLite(Database):
                 if time.monotonic() > deadline:
                     raise TimeoutError("another connection is in the midst of a transaction")
                 time.sleep(0.05)
-
-    def before_fork(self) -> None:
-        """A child that inherits an open connection believes that it holds the parent's file locks."""
-        self.close()
 
 
 class _Transaction:
@@ -124,26 +118,3 @@ def _compiled(statement: Any, *names: str) -> tuple[str, list[tuple[str, Any]]]:
     compiled = statement.compile(dialect=sqlite.dialect(), column_keys=list(names))
     defaults = compiled.params
     return str(compiled), [(name, defaults[name]) for name in compiled.positiontup]
-
-
-def _create_privately(path: Path, *_: object) -> None:
-    """SQLite would let everyone read it. Its -wal and -shm files get the mode of this one."""
-    # Closing a file drops all the process's locks on it, so no other thread may connect before that.
-    # If it cannot be made, SQLite says why.
-    with _creating.get(), suppress(OSError):
-        path.touch(0o600, exist_ok=False)
-
-
-def _configure(connection: sqlite3.Connection, *_: object) -> None:
-    deadline = time.monotonic() + WAIT_SECONDS
-    while True:
-        try:
-            connection.execute("PRAGMA journal_mode=WAL")
-            break
-        except sqlite3.OperationalError as error:  # This switch ignores the busy timeout.
-            if not error.sqlite_errorname.startswith("SQLITE_BUSY") or time.monotonic() > deadline:
-                raise
-            time.sleep(0.01)
-    connection.execute("PRAGMA synchronous=FULL")  # A claim must outlast a power cut.
-    connection.execute("PRAGMA foreign_keys=ON")
-    connection.execute("PRAGMA secure_delete=ON")  # For old jobs, which are removed with no VACUUM.

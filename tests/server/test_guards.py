@@ -110,11 +110,22 @@ def test_with_no_token_only_loopback_names_and_peers_are_answered(serve):
         "",
     ):
         assert refused(http.get("/v1/models", headers={"host": host})) == (403, "host_not_allowed")
-    # uvicorn reports the caller that a local proxy names.
-    assert refused(http.get("/v1/models", headers={"x-forwarded-for": "192.0.2.1"})) == (
-        403,
-        "host_not_allowed",
-    )
+
+
+@pytest.mark.parametrize(
+    ("header", "local", "remote"),
+    [
+        ("x-forwarded-for", "127.0.0.1, ::1", "192.0.2.1"),
+        ("x-forwarded-for", "::ffff:127.0.0.1", "127.0.0.1, 192.0.2.1"),
+        ("x-real-ip", "127.0.0.1", "192.0.2.1"),
+        ("forwarded", 'for="[::1]:4711";proto=http', 'for=127.0.0.1, For="[2001:db8::1]:4711"'),
+        ("forwarded", 'by=gate;for="127.0.0.1:80"', "for=unknown"),
+    ],
+)
+def test_with_no_token_a_local_proxy_brings_in_nobody_from_elsewhere(serve, header, local, remote):
+    http = serve(Server(desk())).http
+    assert http.get("/v1/models", headers={header: local}).status_code == 200
+    assert refused(http.get("/v1/models", headers={header: remote})) == (403, "host_not_allowed")
 
 
 def test_a_token_allows_any_name_unless_hosts_are_given(serve):

@@ -10,6 +10,7 @@ import pytest
 
 from swarm import Agent, AsyncSwarm
 from swarm.server import Server, speaker_table, speakers, tables
+from swarm.store import Store
 from swarm.testing import call
 from tests.server.serving import assistant, desk, instructions, key_is_owner, user
 
@@ -166,7 +167,8 @@ def test_old_notes_leave_memory(serve, hand_off, monkeypatch):
 
 def test_old_notes_leave_the_store(serve, hand_off, store, monkeypatch):
     web = hand_off(serve(Server(desk(), AsyncSwarm(store=store))))
-    monkeypatch.setattr(speaker_table, "KEPT_SECONDS", 0)
+    with Store(store).transaction("let time pass") as connection:
+        connection.exec_driver_sql(f"UPDATE swarm_speakers SET noted = noted - {speaker_table.KEPT_SECONDS}")
     monkeypatch.setattr(tables, "SWEEP_SECONDS", 0)
     web.ask("Another chat")
     assert web.ask(CHAT) == FIRST

@@ -5,10 +5,13 @@ import multiprocessing
 import os
 import signal
 import sys
+import threading
 import time
+from uuid import uuid4
 
 from swarm import Swarm, SwarmError
 from swarm.errors import BusyError
+from swarm.store import sqlite_connections
 from swarm.testing import call
 from tests.store import shop
 
@@ -92,6 +95,38 @@ def outlive(client, ledger):
     turn.wait()
     process.join()
     return [conversation.id for conversation in client.store.list()]
+
+
+def busy(client, ledger):
+    """Children write while their parent's threads do. Returns how many conversations each side stored."""
+    stop, written = threading.Event(), []
+
+    def write(name):
+        client.run(shop.billing, [{"role": "user", "content": "Hi"}], conversation_id=name)
+
+    def keep_writing():
+        while not stop.is_set():
+            write(name := f"parent/{uuid4()}")
+            written.append(name)
+
+    write("first")
+    threads = [threading.Thread(target=keep_writing) for _ in range(3)]
+    for thread in threads:
+        thread.start()
+    for number in range(10):
+        (child := forking.Process(target=write, args=[f"child/{number}"])).start()
+        child.join()
+    stop.set()
+    for thread in threads:
+        thread.join()
+    return len(client.store.list(prefix="child/")), len(client.store.list(prefix="parent/")) - len(written)
+
+
+def inside(client, ledger):
+    """A child that was forked inside a transaction is refused."""
+    sqlite_connections.FORK_WAIT_SECONDS = 0.01
+    with client.store.transaction("fork"):
+        return at_once(lambda number: client.run(shop.billing, [], conversation_id=str(number)))
 
 
 if __name__ == "__main__":

@@ -28,3 +28,11 @@ def test_killed_runs_resume_without_loss_or_repetition(url):
 
 def test_a_store_that_was_used_before_a_fork_loses_nothing(url):
     assert json.loads(script("racers", "outlive", url, "")) == ["later", "child", "parent"]
+
+
+def test_a_fork_while_other_threads_write_loses_nothing(sqlite_url):
+    assert json.loads(script("racers", "busy", sqlite_url, "")) == [10, 0]
+
+
+def test_a_child_that_inherits_a_transaction_is_refused(sqlite_url):
+    assert json.loads(script("racers", "inside", sqlite_url, "")) == ["StoreError"] * 8
