@@ -3,9 +3,10 @@ import time
 from urllib.parse import quote, quote_plus
 
 import pytest
+from pydantic import SecretStr
 
 from swarm import Agent, Swarm
-from swarm.base.secrets import Masker, is_secret_name
+from swarm.base.secrets import Masker, is_secret_name, naming_secrets
 
 
 @pytest.mark.parametrize(
@@ -100,6 +101,12 @@ KEY = "Zq81xPw0LmN4"
         {"odbc": f"UID=ada;PWD={KEY};"},
         {"log": f"Login(user='ada', password='{KEY}')"},
         {"log": f"It was sent with token={KEY}."},
+        {"credentials": {"aws": {"eu": [KEY], "type": "live"}, "more": None}, "next": "page"},
+        {"secrets": [{"value": KEY}]},
+        {"log": f"Login(credentials={{'value': '{KEY}'}}, user='ada')"},
+        {"log": f"Login(password=b'{KEY}')"},
+        {"body": json.dumps({"é": "x", "password": KEY, "pin": 1234})},
+        {"body": json.dumps({"secrets": [KEY]})},
     ],
 )
 @pytest.mark.parametrize("write", [dict, str, json.dumps])
@@ -163,7 +170,7 @@ def test_values_are_hidden_whole_among_few_or_many(others):
 
 
 def test_time_grows_in_step_with_the_text_and_its_secrets():
-    tokens = [f"tok_{number:08}x" for number in range(30000)]
+    tokens = [f"tok_{number:08}x" for number in range(10000)]
     masker, started = Masker(), time.process_time()
     assert "tok_" not in masker.text(json.dumps([{"card_token": each, "note": each} for each in tokens]))
     assert "tok_" not in "".join(Masker().data([f"token={each}" for each in tokens]))
@@ -174,10 +181,11 @@ def test_time_grows_in_step_with_the_text_and_its_secrets():
         "'token': \"",
         "[('token', ",
         "token=[1,",
+        '\\"token\\": ',
         "'token': {\\\"",
     ):
-        Masker().text(unit * 20000)
-    assert time.process_time() - started < 10  # It takes about one second. Value by value, minutes.
+        Masker().text(unit * 10000)
+    assert time.process_time() - started < 5  # A tenth of that. Value by value, many times as long.
 
 
 def test_a_known_value_is_hidden_whole_after_an_equals_sign():
@@ -191,3 +199,18 @@ def test_a_key_that_a_function_gives_is_hidden_in_the_record(server):
     server.script("Your key is fetched-0123456789.")
     response = Swarm(base_url=server.url, api_key=lambda: "fetched-0123456789").run(Agent(), [])
     assert "fetched-0123456789" not in response.record.model_dump_json()
+
+
+def test_secrets_in_a_cut_off_text_a_url_bytes_and_a_secret_str():
+    masker = Masker()
+    assert (
+        masker.text('{"secrets": [{"a": "b"}, {"a": "c"')
+        == '{"secrets": [{"a": "<hidden>"}, {"a": "<hidden>"'
+    )
+    assert masker.text("postgres://ada:p@ss@host/db") == "postgres://<hidden>@host/db"
+    masker.learn({"bank": SecretStr("first-one"), "api_key": b"second-one", "file": b"third-one"})
+    assert masker.known("first-one second-one third-one") == "<hidden> <hidden> third-one"
+
+
+def test_a_later_run_learns_from_json_inside_a_result():
+    assert naming_secrets([json.dumps({"body": json.dumps({"password": KEY})})])

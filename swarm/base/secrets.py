@@ -13,9 +13,11 @@ import threading
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any
 from urllib.parse import quote, quote_plus, unquote
+
+from pydantic import SecretStr
 
 from .many_strings import PREFIX, ManyStrings
 
@@ -67,25 +69,32 @@ _PIN = re.compile(r"""pin["'=_]""")
 """Three letters of "shipping" would be a poor hint."""
 
 _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{,14}|[A-Z]{,15}")
-_NUMBER = re.compile(r"[\d.,]*")
+_NUMBER = re.compile(r"-?[\d.,]*([eE][-+]?\d+)?")
 _PATH = re.compile(r"(~|\.\.?|[A-Za-z]:)?[/\\]")
 _NEEDS_NO_ESCAPE = re.compile(r"[\w.-]*", re.ASCII)
-_URL_PASSWORD = re.compile(r"://[^/\s:@]*+:[^/\s@]++@")
+_URL_PASSWORD = re.compile(r"""://[^/\s:@]*+:[^/\s@]++(?:@[^/\s@"',]++)*@""")
 _API_KEY = re.compile(r"sk-(?<!\wsk-)[\w-]{16,}")
 
 # How a text names a value: a pattern for the name, and one for the value that follows it.
 _STRING = r"""(?:"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+')"""
-_SCALAR = re.compile(rf"{_STRING}|\d++(?:\.\d++)?")
-_LIST = rf"\[(?:\s*+(?:{_SCALAR.pattern})\s*+,?)++\s*+\]"
-_FLAT_OBJECT = rf"""\{{(?:{_STRING}|[^{{}}"'\\])*+\}}"""
+_SCALAR = rf"{_STRING}|-?\d++(?:\.\d++)?(?:[eE][-+]?\d++)?"
 _QUOTED_NAME = r"""["']([\w .-]{1,64}+)["']"""
-_FIELD = re.compile(rf"{_QUOTED_NAME}\s*+:\s*+"), re.compile(rf"{_SCALAR.pattern}|{_LIST}|{_FLAT_OBJECT}")
-_PAIR = re.compile(rf"[\[,] ?[\[(]{_QUOTED_NAME}, ?"), re.compile(rf"(?:{_SCALAR.pattern})(?=[\])])")
+_BYTES = r"""(?:b(?=["']))?+"""
+_FIELD = re.compile(rf"{_QUOTED_NAME}\s*+:\s*+{_BYTES}"), re.compile(rf"{_SCALAR}|(?P<opens>[\[{{(])")
+_PAIR = re.compile(rf"[\[,] ?[\[(]{_QUOTED_NAME}, ?"), re.compile(rf"(?:{_SCALAR})(?=[\])])")
 _ASSIGNMENT = (
     # A quote before a comma or a bracket ends the string that the name stands in.
-    re.compile(r"""(?<![\w-])([\w-]{3,64}+)=(?!=|["'][\s,:\]})]|(?:None|True|False|null|\1)(?![^\s,)]))"""),
-    re.compile(rf"""{_STRING}|\\"[^"\\]*+\\"|{_LIST}|(?:Bearer )?+[^\s&;"'<\\]*[^\s&;"'<\\.,()\[\]{{}}]"""),
+    re.compile(
+        rf"""(?<![\w-])([\w-]{{3,64}}+)=(?!=|["'][\s,:\]}})]|(?:None|True|False|null|\1)(?![^\s,)])){_BYTES}"""
+    ),
+    re.compile(
+        rf"""{_STRING}|\\"[^"\\]*+\\"|(?P<opens>[\[{{(][\s\[{{(]*+["']|\[[\d\s.,]++\])"""
+        r"""|(?:Bearer )?+[^\s&;"'<\\]*[^\s&;"'<\\.,()\[\]{}]"""
+    ),
 )
+_PIECE = re.compile(rf"""([\s,]*+)(?:({_SCALAR})(\s*+:)?+|(\w++|[^\w"'\\]))""")
+"""Of a list or an object: a gap, then a value, a key and its colon, or else a word or a sign. No stray quote."""
+_BETWEEN_QUOTES = re.compile(r'(?<=")(?<!\\")(?:[^"\\]|\\.)++(?=")')
 
 
 @lru_cache(maxsize=16384)
@@ -109,6 +118,8 @@ def naming_secrets(texts: list[str]) -> list[str]:
 
 
 def _names_in(text: str) -> Iterator[str]:
+    if '\\":' in text:  # JSON inside a JSON string.
+        yield from _FIELD[0].findall(text.replace("\\", ""))
     for sign, (names, _) in ((":", _FIELD), ("[", _PAIR), ("=", _ASSIGNMENT)):
         if sign in text:
             yield from names.findall(text)
@@ -132,8 +143,15 @@ class Masker:
         """API keys, which have no name."""
         self._add([key.strip() for key in keys if isinstance(key, str) and len(key.strip()) >= _SHORTEST_KEY])
 
+    def adopt(self, other: Masker) -> None:
+        """Hide all that it hides by now. Only a run's masker knows the client's keys, and what middleware named."""
+        with _adding:
+            known = [*other._values, *(other._many.strings if other._many else ())]
+            if new := [value for value in known if value not in self._values]:
+                self._keep(new)
+
     def learn(self, data: Any) -> None:
-        """Note the values that stand under a secret's name, at any depth. No object is looked into."""
+        """Note the values that stand under a secret's name, at any depth. No object but a `SecretStr` is looked into."""
         found: list[str] = []
         queue, seen = deque([(data, _NOTHING)]), set()
         while queue:
@@ -157,6 +175,10 @@ class Masker:
                         queue.append((item, meaning))
                     if type(item) in _PAIRS and _is_named_pair(item):
                         queue.append((item[1], _meaning(item[0])))
+            elif kind is SecretStr:
+                queue.append((value.get_secret_value(), _SURE))
+            elif meaning and kind is bytes:
+                queue.append((value.decode(errors="replace"), meaning))
         if found:
             self._add(found)
 
@@ -169,6 +191,8 @@ class Masker:
         if (fields or pairs or assignments) and _hints_at_a_secret(text):
             if fields:
                 text = self._hide_named(text, *_FIELD)
+                if '\\":' in text:
+                    text = _BETWEEN_QUOTES.sub(self._hide_escaped, text)
             if pairs:
                 text = self._hide_named(text, *_PAIR)
             if assignments and self._hide_named(text, *_ASSIGNMENT) != text:
@@ -206,45 +230,72 @@ class Masker:
             return self.hidden
         return self.text(value) if isinstance(value, str) else value
 
-    def _hide_named(
-        self, text: str, names: re.Pattern[str], values: re.Pattern[str], outer: int = _NOTHING
-    ) -> str:
+    def _hide_named(self, text: str, names: re.Pattern[str], values: re.Pattern[str]) -> str:
         pieces, done = [], 0
         found: list[str] = []
         for name in names.finditer(text):
-            meaning = _under(name[1], outer)
+            meaning = _meaning(name[1])
             if not (meaning and name.end() > done and (value := values.match(text, name.end()))):
                 continue
             pieces.append(text[done : value.start()])
-            done = value.end()
-            if value[0].startswith("{") and names is _FIELD[0]:
-                pieces.append(self._hide_named(value[0], *_FIELD, meaning))
-            elif value[0].startswith("["):
-                pieces.append(_SCALAR.sub(partial(self._hide_written, meaning, '"', found), value[0]))
+            if value.lastgroup == "opens":
+                hidden, done = self._hide_nested(text, value.start(), meaning, found)
             else:  # In JSON, what replaces a number needs quotes.
-                pieces.append(self._hide_written(meaning, "" if name[0][-1] == "=" else '"', found, value))
+                bare_quote = "" if name[0][-1] == "=" else '"'
+                hidden, done = self._hide_written(value[0], meaning, bare_quote, found), value.end()
+            pieces.append(hidden)
         if found:
             self._add(found)
         return "".join(pieces) + text[done:]
 
-    def _hide_written(self, meaning: int, bare_quote: str, found: list[str], written: re.Match[str]) -> str:
-        mark, value = _read(written[0])
+    def _hide_nested(self, text: str, at: int, meaning: int, found: list[str]) -> tuple[str, int]:
+        """The list or object that opens here, and where it ends. One that was cut off ends with the text."""
+        pieces, outer = [], list[int]()
+        while piece := _PIECE.match(text, at):
+            (gap, scalar, colon, other), written, at = piece.groups(), piece[0], piece.end()
+            if colon:
+                meaning = _under(_read(scalar)[1], outer[-1])
+            elif scalar and meaning:
+                written = gap + self._hide_written(scalar, meaning, '"', found)
+            elif other in ("[", "{", "("):
+                outer.append(meaning)
+            elif other in ("]", "}", ")"):
+                meaning = outer.pop()
+            pieces.append(written)
+            if not outer:
+                break
+        return "".join(pieces), at
+
+    def _hide_escaped(self, string: re.Match[str]) -> str:
+        """JSON inside a JSON string, as the body of an HTTP response often is."""
+        if '\\":' in string[0]:
+            value = _read(f'"{string[0]}"')[1]
+            masked = self.text(value) if value != string[0] else value
+            for only_ascii in (True, False):  # A replay needs all else to be spelt as it was.
+                if json.dumps(value, ensure_ascii=only_ascii)[1:-1] == string[0]:
+                    return json.dumps(masked, ensure_ascii=only_ascii)[1:-1]
+        return string[0]
+
+    def _hide_written(self, written: str, meaning: int, bare_quote: str, found: list[str]) -> str:
+        mark, value = _read(written)
         if not _is_secret(value, meaning):
-            return written[0]
+            return written
         found += _to_learn(value, meaning)
         mark = mark or bare_quote
         return f"{mark}{self.hidden}{mark}"
 
     def _add(self, values: list[str]) -> None:
-        if not (new := [value for value in values if value not in self._values and value not in self.hidden]):
-            return
-        with _adding:
-            every = [*self._values, *_spellings(new)]
-            if self._many or len(every) > _FEW:
-                self._many = self._many or ManyStrings()
-                self._many.add(value for value in every if len(value) >= PREFIX)
-                every = [value for value in every if len(value) < PREFIX]
-            self._values = _longest_first(every)
+        if new := [value for value in values if value not in self._values and value not in self.hidden]:
+            with _adding:
+                self._keep(_spellings(new))
+
+    def _keep(self, values: Iterable[str]) -> None:
+        every = [*self._values, *values]
+        if self._many or len(every) > _FEW:
+            self._many = self._many or ManyStrings()
+            self._many.add(value for value in every if len(value) >= PREFIX)
+            every = [value for value in every if len(value) < PREFIX]
+        self._values = _longest_first(every)
 
 
 _CONTAINERS = (dict, list, tuple, set, frozenset, deque)
@@ -328,14 +379,13 @@ def _environment_secrets() -> dict[str, None]:
     global _environment
     now = getattr(os.environ, "_data", os.environ)
     if now != _environment[0]:
+        seen = dict(now)  # First, so that a variable which another thread sets meanwhile is found next time.
         values = [
             value
             for name, text in os.environ.items()
             if (meaning := _meaning(name))
             for value in _to_learn(text.strip(), meaning)
         ]
-        _environment = (
-            dict(now),
-            _longest_first(_spellings(value for value in values if len(value) >= _SHORTEST_KEY)),
-        )
+        long_enough = (value for value in values if len(value) >= _SHORTEST_KEY)
+        _environment = seen, _longest_first(_spellings(long_enough))
     return _environment[1]

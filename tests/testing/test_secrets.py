@@ -1,5 +1,6 @@
 """A recording hides secrets by name and by value, and still replays."""
 
+import json
 from unittest import mock
 
 import pytest
@@ -79,3 +80,16 @@ def test_settings_are_hidden_by_the_same_names_as_all_else(tape):
     assert '{"cookie":"<key>","credential":"<key>","pin":"<key>"}' in tape.read_text()
     with replay(tape):
         assert Swarm().run(agent, user()).messages[0]["content"] == "Hi"
+
+
+@pytest.mark.parametrize("ensure_ascii", [True, False])
+def test_secrets_deep_in_a_result_are_hidden_and_it_replays(tape, ensure_ascii):
+    def fetch():
+        body = json.dumps({"é": 1, "pin": 4321, "password": "hunter22"}, ensure_ascii=False)
+        return json.dumps({"body": body, "secrets": [{"eu": ["abc", 8765]}]}, ensure_ascii=ensure_ascii)
+
+    with record(tape):
+        Swarm(ScriptedClient(call("fetch"), "Done.")).run(Agent(functions=[fetch]), user())
+    assert not any(each in tape.read_text("utf-8") for each in ("4321", "hunter22", "abc", "8765"))
+    with replay(tape):
+        assert Swarm(ScriptedClient()).run(Agent(functions=[fetch]), user()).text == "Done."
