@@ -63,23 +63,25 @@ class _Tracing(Middleware):
     edits_requests = False
 
     def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
-        if (
-            turn.is_aside
-        ):  # It may come before the run, or inside of another model call. Its step gives the span.
+        # An aside may come before the run, or inside of another model call. Its step gives the span.
+        if turn.is_aside:
             return ask(request)
         span = turn.scratch[self].open_step(turn, None, request.model, _request_attributes(request))
         return _within(span, ask(request))
 
     def call(self, turn: Turn, call: ToolCall, run: RunCall) -> Flow[Result]:
         attributes = _call_attributes(call.name, call.tool_call_id, call.tool)
-        return _within(turn.scratch[self].open_step(turn, call.id, call.name, attributes), run(call))
+        trace = turn.scratch[self]
+        try:
+            return (yield from _within(trace.open_step(turn, call.id, call.name, attributes), run(call)))
+        finally:
+            trace.returned[call.id] = time.time()
 
     def event(self, turn: Turn, event: Event) -> None:
         if event.kind == "start":
             turn.scratch[self] = _Trace(self.tracer, self.content, turn)
-        elif trace := turn.scratch.get(
-            self
-        ):  # Calls that an earlier run left open are closed before the start.
+        # Calls that an earlier run left open are closed before the start, when there is no trace yet.
+        elif trace := turn.scratch.get(self):
             if event.step:
                 trace.close_step(turn, event.step)
             elif event.response:
@@ -108,6 +110,8 @@ class _Trace:
             None: self._open("invoke_workflow", turn.agent.name, {}, turn, None)
         }
         """What a dialogue's spans hang from."""
+        self.returned: dict[str, float] = {}
+        """When each call did. Its step comes later, once it is stored."""
 
     def open_step(
         self, turn: Turn, call_id: str | None, name: str | None, attributes: Json, at: float | None = None
@@ -139,19 +143,20 @@ class _Trace:
                 _call_attributes(step.tool, step.tool_call_id, _meant(turn, step.tool)) if step.tool else {}
             )
             self.open_step(turn, key[1], step.tool or step.model, known, step.started)
-        span = self._steps.pop(key)
+        span, ended = self._steps.pop(key), None
         if step.kind == "tool":
-            self.close_agent(step.step_id)
+            ended = self.returned.pop(step.step_id, None)
+            self.close_agent(step.step_id, at=ended)
             del self._calls[step.step_id]
         else:
             span.update_name(f"chat {step.model}")
         if span.is_recording():
             _set(span, _step_attributes(step) | (_step_content(step) if self._content else {}))
-        _end(span, step.error, (step.started or 0) + step.time if step.kind == "tool" else None)
+        _end(span, step.error, ended)
 
-    def close_agent(self, dialogue: str | None, error: str | None = None) -> None:
+    def close_agent(self, dialogue: str | None, error: str | None = None, at: float | None = None) -> None:
         if span := self._agents.pop(dialogue, None):
-            _end(span, error)
+            _end(span, error, at)
 
     def close(self, turn: Turn, response: Response, error: BaseException | None) -> None:
         # A consumer that leaves a stream early has not made the run fail.
@@ -209,7 +214,7 @@ def _end(span: Span, error: str | None, at: float | None = None) -> None:
     if error:  # Only the type: an exception's text may hold secrets.
         span.set_attribute("error.type", error)
         span.set_status(StatusCode.ERROR)
-    span.end(int(at * 1e9) if at else time.time_ns())
+    span.end(int(at * 1e9) if at else None)
 
 
 def _provider(name: str | None) -> str | None:

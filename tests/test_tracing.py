@@ -2,6 +2,7 @@ import asyncio
 import json
 import subprocess
 import sys
+import time
 
 import openai
 import pytest
@@ -11,7 +12,7 @@ from opentelemetry.sdk.trace.export import SimpleSpanProcessor
 from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanExporter
 from opentelemetry.semconv._incubating.attributes import gen_ai_attributes as conventions
 
-from swarm import Agent, AsyncSwarm, Result, Swarm, tool
+from swarm import Agent, AsyncSwarm, Middleware, Result, Swarm, tool
 from swarm.testing import ScriptedClient, call
 from swarm.tracing import _PROVIDER_NAMES, instrument
 from tests.loopback import Status
@@ -310,3 +311,13 @@ instrument(Swarm(ScriptedClient("Hi"))).run(Agent(), [{"role": "user", "content"
 print([name for name in sys.modules if name.startswith(("opentelemetry.sdk", "opentelemetry.exporter"))])
 """
     assert subprocess.check_output([sys.executable, "-c", program], text=True).strip() == "[]"
+
+
+def test_a_delegate_ends_within_its_call_however_late_the_step_comes(spans):
+    class Slow(Middleware):
+        def event(self, turn, event):
+            time.sleep(0.003)
+
+    client = spans.watch(Swarm(ScriptedClient(call("research", task="Kettles"), "Found.", "Done.")))
+    client.run(Agent(functions=[Agent(name="Expert").as_tool("research")]), user(), middleware=[Slow()])
+    assert "      invoke_agent Expert" in spans.tree()
