@@ -136,4 +136,4 @@ def worker(
     with running, suppress(KeyboardInterrupt):
         print(f"Worker {running.id} takes jobs from queue {queue!r} in {client.store!r}.", flush=True)
         while True:
-            sleep(3600)
+            sleep(0.5)  # A signal that comes just before it, or to another thread, is handled only after it.

@@ -55,6 +55,7 @@ def evaluate(
     """
     from .. import Swarm, evals, testing
     from ..loading import load_agent, load_context
+    from ..reports import eval_html
     from ..testing.recording import partial_path
 
     atexit.register(gc.freeze)  # Python's last sweep through the SDK's classes would only delay the exit.
@@ -87,18 +88,12 @@ def evaluate(
         if report.interrupted:
             raise _Interrupted
     try:
-        for path, render in ((json, evals.to_json), (junit, evals.to_junit), (html, _html)):
+        for path, render in ((json, evals.to_json), (junit, evals.to_junit), (html, eval_html)):
             if path and report.cases:  # An eval that was stopped at once replaces no earlier report.
                 path.write_text(render(report), "utf-8")
     finally:
         echo(evals.describe(report))
     raise Exit(INTERRUPTED if report.interrupted else int(not report.passed))
-
-
-def _html(report: Any) -> str:
-    from ..reports import eval_html
-
-    return eval_html(report)
 
 
 def _prepare(written: list[Path | None], kept: list[Path | None]) -> None:

@@ -1,6 +1,5 @@
 """One attempt at one case: its turns are played in order, and each is graded as it ends."""
 
-import threading
 import time
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -16,6 +15,7 @@ from ..errors import OutputError
 from ..graph import reachable, referred_agents
 from ..middleware import Ask, Event, Flow, Middleware, Reply, Request, Turn
 from ..schemas.steps import ManySteps, total_usage
+from ..testing.replaying import numbered_calls
 from ..tools.toolbox import toolbox
 from ..types import Response
 from .cases import Case
@@ -41,7 +41,6 @@ class Evaluation:
 
     def __post_init__(self) -> None:
         self.agents = reachable([self.agent, *self.client.agents])
-        self.learning = threading.Lock()
 
     def agent_named(self, name: str) -> Agent:
         return next(agent for agent in self.agents if agent.name == name)
@@ -55,35 +54,39 @@ class _Observer(Middleware):
     def __init__(self, evaluation: Evaluation) -> None:
         self.evaluation = evaluation
         self.messages: list[Json] = []
-        self.masker = evaluation.masker
 
     def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
-        self.masker = turn.masker
-        self.masker.add_keys(request.endpoint.keys)
+        self._stop_if_cancelled()  # The eval has returned, and a `replay` around it may have ended.
+        turn.masker.add_keys(request.endpoint.keys)
         return ask(request)
 
     def event(self, turn: Turn, event: Event) -> None:
-        if event.step and self.evaluation.cancelled:
-            raise KeyboardInterrupt
+        if event.step:
+            self._stop_if_cancelled()
         if event.message:
             self.messages.append(event.message)
+        if event.response:
+            self.evaluation.masker.adopt(turn.masker)
+
+    def _stop_if_cancelled(self) -> None:
+        if self.evaluation.cancelled:
+            raise KeyboardInterrupt
 
 
 class AttemptRunner:
-    def __init__(self, evaluation: Evaluation, case: Case) -> None:
-        self.evaluation, self.case = evaluation, case
+    def __init__(self, evaluation: Evaluation, case: Case, number: int) -> None:
+        self.evaluation, self.case, self.number = evaluation, case, number
         self.agent = evaluation.agent_named(case.start_agent) if case.start_agent else evaluation.agent
         self.history, self.context = case.conversation, case.context
         self.attempt = Attempt(status="pass", path=[self.agent.name])
         self.record = ManySteps()
         self.error: Exception | None = None
-        self.maskers: list[Masker] = []
-        """Those of its runs."""
+        self._hide = evaluation.masker.known
 
     def run(self) -> Self:
         attempt = self.attempt
         try:
-            with opened_now(self.evaluation.context, None) as shared:
+            with numbered_calls(self.number), opened_now(self.evaluation.context, None) as shared:
                 self.context = read_context(shared) | self.context
                 self._play_turns()
         except Exception as error:
@@ -162,15 +165,8 @@ class AttemptRunner:
         self.record = self.record.followed_by(response.record) if self.record.steps else response.record
         self.agent, self.context = response.agent, response.context_variables
         self.history = self.history + response.messages
-        self.maskers.append(observer.masker)
-        with self.evaluation.learning:
-            self.evaluation.masker.learn(self.context)
-            self.evaluation.masker.data(observer.messages)
-
-    def _hide(self, text: str) -> str:
-        for masker in (self.evaluation.masker, *self.maskers):
-            text = masker.known(text)
-        return text
+        self.evaluation.masker.learn(self.context)
+        self.evaluation.masker.data(observer.messages)
 
     def _has_arrived(self, result: TurnResult, expected: Json) -> bool:
         """Whether a turn that was cut short had reached its final agent."""
@@ -205,8 +201,8 @@ class AttemptRunner:
             yield from self._ask_judge(expected["judge"])
 
     def _ask_judge(self, rubric: str) -> Iterator[str]:
-        evaluation, observer = self.evaluation, _Observer(self.evaluation)
-        middleware = [StandIns({}, False, evaluation.agent_named), observer]
+        evaluation = self.evaluation
+        middleware = [StandIns({}, False, evaluation.agent_named), _Observer(evaluation)]
         question = question_for_judge(rubric, self.history)
         try:
             verdict = Swarm.run(
@@ -218,8 +214,6 @@ class AttemptRunner:
             ).output
         except MissingResult:  # The client has offered the judge a tool of its own.
             verdict = None
-        finally:
-            self.maskers.append(observer.masker)
         if verdict is None:
             raise OutputError("The judge gave no verdict.")
         if not verdict.passed:

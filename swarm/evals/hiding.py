@@ -28,24 +28,19 @@ def masker_for(cases: Iterable[Case]) -> Masker:
     return masker
 
 
-RunMaskers = dict[str, list[list[Masker]]]
-"""By a case's name, for each of its attempts, those of its runs. Only they know the clients' keys."""
-
-
-def hide_secrets(report: Report, shared: Masker, of_runs: RunMaskers) -> None:
+def hide_secrets(report: Report, masker: Masker) -> None:
     names = {}
     for case in report.cases:
         name = case.name
-        for attempt, maskers in zip(case.attempts, of_runs[name], strict=False):
-            for masker in (shared, *maskers):
-                _hide_in_case(case, masker)
-                _hide_in_attempt(attempt, masker)
+        for attempt in case.attempts:
+            _hide_in_attempt(attempt, masker)
+        _hide_in_case(case, masker)
         names[name] = case.name
     if comparison := report.comparison:
         for change in comparison.changes:
             change.name = names[change.name]
         comparison.undecided = [names[name] for name in comparison.undecided]
-        comparison.unmatched = [names.get(name) or shared.text(name) for name in comparison.unmatched]
+        comparison.unmatched = [names.get(name) or masker.text(name) for name in comparison.unmatched]
 
 
 def _hide_in_case(case: CaseResult, masker: Masker) -> None:

@@ -137,8 +137,11 @@ def _name(cases: list[Case]) -> None:
     """A baseline knows cases by name, so the default does not depend on a case's place."""
     given = Counter(case.name for case in cases if case.name)
     refuse([f"{c.source}: field 'name': {c.name!r} is used twice" for c in cases if given[c.name] > 1])
+    taken = set(given)
     for case in cases:
         if not case.name:
             stem = default_name(case.last_input)
-            given[stem] += 1
-            case.name = stem if given[stem] == 1 else f"{stem} #{given[stem]}"
+            while not case.name or case.name in taken:
+                given[stem] += 1
+                case.name = stem if given[stem] == 1 else f"{stem} #{given[stem]}"
+            taken.add(case.name)

@@ -5,9 +5,8 @@ import threading
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import ExitStack, suppress
-from difflib import get_close_matches
 from pathlib import Path
-from queue import SimpleQueue
+from queue import Empty, SimpleQueue
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -16,13 +15,14 @@ from ..agent import Agent, check_agent, names_a_model
 from ..base.text import Json, well_formed
 from ..core import AsyncSwarm, Swarm
 from ..errors import MissingExtraError, SwarmError, UsageError
-from ..tools.toolbox import toolbox
+from ..testing.replaying import order_matters
 from .attempts import AttemptRunner, Evaluation
 from .baseline import compare, counterparts, load_report
-from .cases import ANY_TOOL, Case, Handoff, unknown
+from .cases import Case
 from .grading import JUDGE, Verdict
-from .hiding import RunMaskers, hide_secrets, masker_for
-from .reading import load_cases, refuse
+from .hiding import hide_secrets, masker_for
+from .names import check_names
+from .reading import load_cases
 from .results import CaseResult, Report
 
 
@@ -78,12 +78,17 @@ def evaluate(
     with ExitStack() as owned:
         client = client if isinstance(client, Swarm) else owned.enter_context(Swarm(client))
         evaluation = Evaluation(client, agent, run_tools, model, judge, max_turns, masker_for(suite), context)
-        _check_names(suite, evaluation)
-        maskers = _fill(report, evaluation, suite, concurrency, on_progress or (lambda done, planned: None))
+        check_names(suite, evaluation)
+        _fill(
+            report,
+            evaluation,
+            suite,
+            1 if order_matters() else concurrency,
+            on_progress or (lambda done, planned: None),
+        )
     report.cases = [case for case in report.cases if case.attempts]
     report.comparison = compare(baseline, report) if baseline else None
-    with evaluation.learning:  # After Ctrl-C, attempts may still be ending.
-        hide_secrets(report, evaluation.masker, maskers)
+    hide_secrets(report, evaluation.masker)
     return report
 
 
@@ -114,149 +119,76 @@ def _fill(
     suite: list[Case],
     concurrency: int,
     progress: Callable[[int, int], Any],
-) -> RunMaskers:
-    """Returns the maskers of each case's runs."""
+) -> None:
     # Round by round, so that an interrupted eval has seen as many different cases as it could.
     runners = (
-        AttemptRunner(evaluation, case)
-        for _ in range(report.repeats)
-        for case in suite
+        AttemptRunner(evaluation, case, number)
+        for number, case in enumerate(suite * report.repeats)
         if not evaluation.cancelled
     )
     finished: list[AttemptRunner] = []
-    started, answered = time.perf_counter(), False
-    progress(0, report.planned)
+    started = time.perf_counter()
     try:
+        progress(0, report.planned)
         with suppress(SwarmError):  # Importing the SDK is no part of the first attempts' latency.
             evaluation.client.client  # noqa: B018
-        for done, runner in enumerate(_play(runners, finished, report.planned, concurrency), 1):
-            answered = answered or any(step.response for step in runner.record.steps)
-            if isinstance(runner.error, UsageError | MissingExtraError) and not answered:
-                raise runner.error  # No key, say: every case would end the same way.
+        for done, _ in enumerate(_play(runners, finished, report.planned, concurrency), 1):
             progress(done, report.planned)
     except KeyboardInterrupt:
         pass
     finally:
         evaluation.cancelled = True
     report.seconds = time.perf_counter() - started
-    return _collect(report, finished.copy())
+    _collect(report, sorted(finished, key=lambda runner: runner.number))
 
 
-def _collect(report: Report, finished: list[AttemptRunner]) -> RunMaskers:
+def _collect(report: Report, finished: list[AttemptRunner]) -> None:
     results = {case.name: case for case in report.cases}
-    maskers: RunMaskers = {name: [] for name in results}
+    is_answered = any(step.response for runner in finished for step in runner.record.steps)
     for runner in finished:
-        maskers[runner.case.name].append(runner.maskers)
+        if not is_answered and isinstance(runner.error, UsageError | MissingExtraError):
+            raise runner.error  # No key, say: that is bad input, and not a result.
         results[runner.case.name].attempts.append(runner.attempt)
     report.models = sorted({step.model for runner in finished for step in runner.record.steps if step.model})
-    return maskers
 
 
 def _play(
     runners: Iterator[AttemptRunner], finished: list[AttemptRunner], count: int, concurrency: int
-) -> Iterator[AttemptRunner]:
-    """Yields each runner as it ends. It is in `finished` before that, so that Ctrl-C loses none.
+) -> Iterator[None]:
+    """Yields as each runner ends. It is in `finished` before that, so that Ctrl-C loses none.
 
     Daemon threads, not a pool: after Ctrl-C, nobody should wait for a slow model.
     """
-    done: SimpleQueue[AttemptRunner | BaseException] = SimpleQueue()
+    endings: SimpleQueue[BaseException | None] = SimpleQueue()
     taking = threading.Lock()
 
     def take() -> AttemptRunner | None:
         with taking:
             return next(runners, None)
 
-    def play(runner: AttemptRunner) -> AttemptRunner:
-        finished.append(runner.run())
-        return runner
-
     def work() -> None:
         try:
             for runner in iter(take, None):
-                done.put(play(runner))
+                finished.append(runner.run())
+                endings.put(None)
         except BaseException as error:
-            done.put(error)
+            endings.put(error)
 
     if concurrency == 1:  # On the caller's thread, which real tools may need.
-        yield from map(play, runners)
+        for runner in runners:
+            finished.append(runner.run())
+            yield
         return
     for _ in range(min(concurrency, count)):
         threading.Thread(target=contextvars.copy_context().run, args=(work,), daemon=True).start()
     for _ in range(count):
-        if isinstance(runner := done.get(), BaseException):
-            raise runner
-        yield runner
+        if error := _wait(endings):
+            raise error
+        yield
 
 
-def _check_names(cases: list[Case], evaluation: Evaluation) -> None:
-    """A name that the swarm lacks is a mistake in the case, found before any call."""
-    names = _Names(evaluation)
-    complaints = [
-        f"{case.source}: field {field!r}: {why}" for case in cases for field, why in names.mistakes(case)
-    ]
-    if isinstance(evaluation.run_tools, Collection):
-        complaints += [f"run_tools: {why}" for tool in evaluation.run_tools for why in names.tool(tool)]
-    refuse(complaints)
-
-
-class _Names:
-    def __init__(self, evaluation: Evaluation) -> None:
-        self.evaluation = evaluation
-        self.agents = [agent.name for agent in evaluation.agents]
-        self.parameters: dict[str, list[Json]] = {}
-        for agent in evaluation.agents:
-            for name, tool in toolbox(agent).items():
-                self.parameters.setdefault(name, []).append(tool.schema["function"].get("parameters") or {})
-
-    def mistakes(self, case: Case) -> Iterator[tuple[str, str]]:
-        found: list[tuple[str, Iterator[str]]] = [("start_agent", self.given_agent(case.start_agent))]
-        for tool, result in case.tool_results.items():
-            found.append(("tool_results", self.tool(None if tool == ANY_TOOL else tool)))
-            if isinstance(result, Handoff):
-                found.append(("tool_results", self.given_agent(result.agent)))
-        for _, expected in case.script:
-            found.append(("agent", self.agent(expected.get("agent"))))
-            found += [("path", self.agent(name)) for name in expected.get("path", ())]
-            found.append(("tool", self.tool(expected.get("tool"))))
-            found.append(("arguments", self.arguments(expected.get("tool"), expected.get("arguments", {}))))
-            found += [("never_calls", self.tool(name)) for name in expected.get("never_calls", ())]
-            for name, arguments in expected.get("calls", {}).items():
-                found += [("calls", self.tool(name)), ("calls", self.arguments(name, arguments))]
-            start = case.start_agent or self.evaluation.agent.name
-            if expected.get("path", [start])[0] != start:
-                yield "path", f"it must begin with {start}, where the case starts."
-        yield from ((field, why) for field, complaints in found for why in complaints)
-
-    def given_agent(self, name: str | None) -> Iterator[str]:
-        if name and name not in self.agents:
-            yield unknown("agent", name, self.agents)
-        elif self.agents.count(name or "") > 1:
-            yield f"more than one agent is named {name!r}."
-
-    def agent(self, name: str | None) -> Iterator[str]:
-        """A tool that runs may make an agent that no reading of the code finds."""
-        if (
-            name
-            and name not in self.agents
-            and not (self.evaluation.run_tools and _is_new(name, self.agents))
-        ):
-            yield unknown("agent", name, self.agents)
-
-    def tool(self, name: str | None) -> Iterator[str]:
-        if name and name not in self.parameters:
-            may_appear = self.evaluation.run_tools is True or any(
-                each.mcp_connections for each in self.evaluation.agents
-            )
-            if not (may_appear and _is_new(name, self.parameters)):
-                yield unknown("tool", name, self.parameters)
-
-    def arguments(self, tool: str | None, arguments: Json) -> Iterator[str]:
-        schemas = self.parameters.get(tool or "", [])
-        if schemas and all("properties" in each and not each.get("additionalProperties") for each in schemas):
-            known = [name for each in schemas for name in each["properties"]]
-            yield from (unknown(f"{tool} parameter", name, known) for name in arguments if name not in known)
-
-
-def _is_new(name: str, known: Collection[str]) -> bool:
-    """Rather than a slip in the spelling of a known one."""
-    return not get_close_matches(name.lower(), [each.lower() for each in known], 1, cutoff=0.9)
+def _wait(endings: SimpleQueue[BaseException | None]) -> BaseException | None:
+    """In short waits. A signal that comes just before one, or to another thread, is handled only after it."""
+    while True:
+        with suppress(Empty):
+            return endings.get(timeout=0.1)

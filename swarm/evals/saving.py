@@ -28,12 +28,13 @@ def save_case(
     start_agent: Agent | str,
     expected_agent: Agent | str,
     context: Mapping[Any, Any] | None = None,
+    masker: Masker | None = None,
 ) -> None:
     """Append a case: given this conversation, `start_agent` should end at `expected_agent`.
 
     The eval asks anew for what follows the user's last message, so of that only the tools' results are
     kept. `start_agent` and `context` are as they were when that message was sent. Secrets and live
-    objects are not saved.
+    objects are not saved. A run's `masker` also knows its client's keys, and what middleware has named.
     """
     path = Path(path)
     if path.suffix.lower() not in (".yaml", ".yml"):
@@ -47,15 +48,14 @@ def save_case(
         for each in read[:asked]
         if each.get("content") or each.get("tool_calls") or each["role"] == "tool"
     ]
-    masker = Masker()
+    masker = masker or Masker()
     masker.learn(dict(context or {}))
     masker.data(read)  # A later message may be the one that names a value as a secret.
     case = {"conversation": masker.data(messages)}
     if plain := _plain_data(dict(context or {})):
         case["context"] = masker.data(plain)
-    if results := _tool_results(
-        read[asked:]
-    ):  # A tool's name, such as reset_password, does not mark a secret.
+    if results := _tool_results(read[asked:]):
+        # One by one, as a tool's name, such as reset_password, does not mark a secret.
         case["tool_results"] = {tool: masker.data(result) for tool, result in results.items()}
     case["start_agent"] = getattr(start_agent, "name", start_agent)
     case["agent"] = getattr(expected_agent, "name", expected_agent)

@@ -55,6 +55,8 @@ class ModelCall:
     reply: Json
     masker: Masker
     """Its run's."""
+    number: int
+    """Of an eval's attempt. Equal requests get their replies in this order, whichever was answered first."""
 
 
 def question_of(request: Request, speaker: str) -> Question:
@@ -81,7 +83,7 @@ def without_secrets(calls: list[ModelCall], masker: Masker) -> Recording:
         masked_question(call.question, masker)
         masker.data(call.reply)
     recording: Recording = {}
-    for call in calls:
+    for call in sorted(calls, key=lambda call: call.number):
         question = masked_question(call.question, masker, call.masker)
         recording.setdefault(question, []).append(_masked_reply(call, question, masker))
     return recording

@@ -6,6 +6,7 @@ import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
@@ -15,7 +16,7 @@ from ..base.effects import before_first_chunk
 from ..base.secrets import Masker
 from ..base.text import Json, clip, printable
 from ..errors import ModelError, SwarmError, logger
-from ..middleware import Ask, Flow, Middleware, Reply, Request, Turn, everywhere
+from ..middleware import Ask, Flow, Middleware, Reply, Request, Turn, everywhere, process_wide
 from ..models import exchange
 from ..models.refusals import RefusedError, refusal_of
 from .masked_index import MaskedIndex
@@ -38,6 +39,7 @@ from .scripted import completion
 _DIFF_LINES = 60
 _FORMER_DEFAULT = "gpt-4o"
 """What earlier recordings hold for an agent that names no model."""
+_number = ContextVar("number", default=0)
 
 
 class ReplayError(SwarmError, AssertionError):
@@ -93,6 +95,22 @@ def replay(path: str | PathLike[str]) -> Iterator[None]:
         yield
 
 
+@contextmanager
+def numbered_calls(number: int) -> Iterator[None]:
+    """Record the block's calls as if the blocks had run one after another, by their numbers."""
+    token = _number.set(number)
+    try:
+        yield
+    finally:
+        _number.reset(token)
+
+
+def order_matters() -> bool:
+    """Whether a replay is on in which one request has different replies, so that threads would race for them."""
+    recordings = (each.recording for each in process_wide if isinstance(each, _Player))
+    return any(reply != replies[0] for each in recordings for replies in each.values() for reply in replies)
+
+
 class _Recorder(Middleware):
     edits_requests = False
 
@@ -104,9 +122,8 @@ class _Recorder(Middleware):
         question, shown = question_of(request, turn.agent.name), list[bool]()
         try:
             reply = yield from before_first_chunk(ask(request), lambda: shown.append(True))
-        except (
-            Exception
-        ) as error:  # Kept, so that a fallback or a recovery replays. Its text may quote the key.
+        except Exception as error:
+            # Kept, so that a fallback or a recovery replays. Its text may quote the key.
             failure = {
                 "error": type(error).__name__,
                 "outage": exchange.may_fall_back(error, request, bool(shown)),
@@ -123,7 +140,7 @@ class _Recorder(Middleware):
     def _keep(self, turn: Turn, question: Question, reply: Json) -> None:
         with self.lock:
             self.masker.learn(turn.context)
-            self.calls.append(ModelCall(question, reply, turn.masker))
+            self.calls.append(ModelCall(question, reply, turn.masker, _number.get()))
 
 
 class _Player(Middleware):
@@ -165,11 +182,8 @@ class _Player(Middleware):
             )
         reply = dict(replies[count - 1])
         if origins := reply.pop("origins", None):
-            return dict(
-                json.loads(
-                    fill(as_text(reply), [Origin(*each) if each else None for each in origins], pieces)
-                )
-            )
+            found_at = [Origin(*each) if each else None for each in origins]
+            reply = json.loads(fill(as_text(reply), found_at, pieces))
         return reply
 
     def _find(self, question: Question, masker: Masker) -> tuple[Question, list[Piece]] | None:

@@ -148,7 +148,7 @@ TOO_MUCH = {
     "circle.yaml": ("- &a {input: a, tool: f, context: {a: *a}}", "hold themselves"),
     "shared.json": (json.dumps(SHARED), "over 2,000,000 values"),
     "long.yaml": ("[" + "1," * 2_000_000 + "]", "over 4,000,000 characters"),
-    "long.csv": ("input\n" + "a\n" * 1_000_000, "over 100,000 cases"),
+    "long.csv": ("input\n" + "a\n" * 100_001, "over 100,000 cases"),
     "deep.yaml": ("[" * 100_000, "over 50 deep"),
     "deep.json": ("[" * 100_000, "over 50 deep"),
     "deep.jsonl": ("[" * 60 + "]" * 60, "line 1: values are nested over 50 deep"),

@@ -1,13 +1,15 @@
+import _thread
 import json
+import signal
 import threading
 
 import pytest
 from pydantic import BaseModel
 
-from swarm import Agent, Result, Swarm
+from swarm import Agent, Middleware, Result, Swarm
 from swarm.errors import UsageError
 from swarm.evals import describe, evaluate, to_json
-from swarm.testing import ScriptedClient, call
+from swarm.testing import ScriptedClient, call, record, replay
 from tests.loopback import Status
 
 
@@ -252,3 +254,91 @@ def test_the_answers_of_a_queue_count_together_and_then_is_not_where_it_ended():
     model = ScriptedClient([call("transfer_to_a"), call("transfer_to_b")], "One.", "Two.")
     case = {"input": "Hi", "path": ["Front", "A", "B"], "contains": ["One", "Two"]}
     assert evaluate([case], front, client=Swarm(model)).passed
+
+
+def test_a_signal_that_does_not_wake_the_main_thread_still_stops_the_eval(request):
+    earlier = signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, earlier))
+    release, waited_out = threading.Event(), []
+
+    def hang(_):
+        threading.Timer(0.05, _thread.interrupt_main).start()
+        waited_out.append(not release.wait(10))
+        return "Late"
+
+    report = evaluate([{"input": "Hi", "tool": None}], triage, client=ScriptedClient(hang))
+    assert report.interrupted and not waited_out
+    release.set()
+
+
+def test_no_model_call_begins_after_an_interruption():
+    between_turns, release, ended = threading.Event(), threading.Event(), threading.Event()
+
+    def hang(response):
+        between_turns.set()
+        return release.wait(60)
+
+    def context(_):
+        try:
+            yield {}
+        finally:
+            if release.is_set():
+                ended.set()
+
+    def interrupt(done, planned):
+        if done and between_turns.wait(60):
+            raise KeyboardInterrupt
+
+    cases = [{"input": "a", "tool": None}, {"turns": [{"input": "b", "check": hang}, "c"]}]
+    client = ScriptedClient("Hi", "Hi", "Paid for")
+    assert evaluate(cases, triage, client=client, context=context, on_progress=interrupt).interrupted
+    release.set()
+    assert ended.wait(60) and len(client.requests) == 2
+
+
+def test_an_agent_without_a_key_is_an_error_also_if_it_ends_first():
+    desk = Agent(name="Desk", handoffs=[Agent(name="Keyless", provider="mistral")])
+    cases = [{"input": "a", "start_agent": "Keyless", "tool": None}, {"input": "b", "tool": None}]
+    report = evaluate(cases, desk, client=ScriptedClient("Hi"), concurrency=1)
+    assert [case.status for case in report.cases] == ["error", "pass"]
+
+
+@pytest.mark.parametrize("overtaken", ["recording", "replay"])
+def test_cases_that_open_alike_replay_their_own_replies(tmp_path, overtaken):
+    second_is_answered, caller = threading.Event(), threading.current_thread()
+
+    class Overtaking(Middleware):
+        def model(self, turn, request, ask):
+            if turn.context["word"] == "one" and threading.current_thread() is not caller:
+                second_is_answered.wait(60)
+            reply = yield from ask(request)
+            second_is_answered.set()
+            return reply
+
+    words = ["one", "two"]
+    cases = [{"input": "Hi", "context": {"word": word}, "contains": word} for word in words]
+    for name, block in (("recording", record), ("replay", replay)):
+        racing = name == overtaken
+        second_is_answered.clear()
+        model = ScriptedClient(*(words[::-1] if racing else words))
+        client = Swarm(model, middleware=[Overtaking()] if racing else [])
+        with block(tmp_path / "tape.jsonl"):
+            assert evaluate(cases, triage, client=client, concurrency=2 if racing else 1).passed
+
+
+def test_a_default_name_is_never_another_cases():
+    cases = [{"input": text, "tool": None} for text in ("a", "a", "a #2")]
+    report = evaluate(cases, triage, client=ScriptedClient(*"xyz"))
+    assert [len(case.attempts) for case in report.cases] == [1, 1, 1]
+
+
+def test_a_case_may_name_a_tool_that_middleware_adds():
+    class Adding(Middleware):
+        def tools(self, turn, tools):
+            return [*tools, refund]
+
+    client = Swarm(ScriptedClient(*REFUND[1:]), middleware=[Adding()])
+    case = {"input": "Hi", "calls": {"refund": {}}, "tool_results": {"refund": "OK"}}
+    assert evaluate([case], Agent(), client=client).passed
+    with pytest.raises(UsageError, match="no tool 'pay'"):
+        evaluate([{"input": "Hi", "never_calls": "pay"}], Agent(), client=client)

@@ -1,5 +1,6 @@
 """Reports hide secrets by name and by value. Grading, baselines and replays still go by the real ones."""
 
+import sys
 from pathlib import Path
 
 import pytest
@@ -95,8 +96,10 @@ def test_a_baseline_matches_its_cases_whatever_each_run_hid(tmp_path):
     )
 
 
-def test_an_earlier_versions_recording_and_report_still_serve():
+def test_an_earlier_versions_recording_and_report_still_serve(monkeypatch):
+    monkeypatch.setattr("sys.path", sys.path.copy())
     shop = load_agent(f"{EARLIER / 'app.py'}:shop")
+    sys.modules.pop("app", None)  # Other tests have an app.py too.
     with replay(EARLIER / "recording.jsonl"):
         report = evaluate(EARLIER / "cases.yaml", shop, client=Swarm(), baseline=EARLIER / "report.json")
     assert [case.status for case in report.cases] == ["pass", "fail"]
