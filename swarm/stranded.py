@@ -23,10 +23,8 @@ NAMED = 5
 def stranded(store: "Store", roots: Iterable[Agent], prefix: str | None = None) -> list[Finding]:
     """It reads every conversation, and runs no tool."""
     roots = list(roots)
-    directory, known = (
-        Directory(roots),
-        {name for each in reachable(roots) for name in (each.name, *each.former_names)},
-    )
+    directory = Directory(roots)
+    known = {name for each in reachable(roots) for name in (each.name, *each.former_names)}
     found: dict[tuple[str, str], list[str]] = defaultdict(list)
     for conversation_id, entries in store.scan(prefix):
         try:

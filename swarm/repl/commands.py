@@ -57,10 +57,11 @@ class Commands:
 
     def context(self, _: str) -> None:
         """| Show the context variables, with secrets hidden."""
-        shown = for_record(((key,), value) for key, value in self._session.context.items())
+        session = self._session
+        shown = for_record((((key,), value) for key, value in session.context.items()), session.masker)
         if not shown:
             return self._say("There are no context variables.")
-        return self._session.screen.table([(key, [json_text(value)]) for key, value in shown.items()])
+        return session.screen.table([(key, [json_text(value)]) for key, value in shown.items()])
 
     def why(self, _: str) -> None:
         """| Explain the last handoff, and why the last message had none."""
@@ -78,7 +79,14 @@ class Commands:
         if conversation[turn.position - 1]["role"] != "user":  # Only the end of its turn was seen here.
             raise UsageError("That message was sent before this chat began, so it cannot be saved from here.")
         file = Path(path).expanduser()
-        save_case(file, conversation, start_agent=turn.agent, expected_agent=expected, context=turn.context)
+        save_case(
+            file,
+            conversation,
+            start_agent=turn.agent,
+            expected_agent=expected,
+            context=turn.context,
+            masker=self._session.masker,
+        )
         self._say(f"Added to {path}: {_quoted(turn)} should reach ", named(expected.name), ".")
         self._say(("Run it with: ", "dim"), shlex.join(["swarm", "eval", str(file), "--agent", self._spec]))
 

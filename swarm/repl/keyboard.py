@@ -77,7 +77,14 @@ def _refusal(screen: Screen) -> str | None:
 
 def _discard_typeahead() -> None:
     """A "yes" that was typed before the question appeared is no answer to it."""
-    if sys.platform != "win32" and at_terminal():
+    if not at_terminal():
+        return
+    if sys.platform == "win32":
+        import msvcrt
+
+        while msvcrt.kbhit():
+            msvcrt.getwch()
+    else:
         import termios
 
         termios.tcflush(sys.stdin, termios.TCIFLUSH)

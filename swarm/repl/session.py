@@ -11,6 +11,7 @@ from typing import Any
 from ..agent import Agent, check_agent
 from ..base.containers import read_context
 from ..base.messages import read_messages
+from ..base.secrets import Masker
 from ..base.text import Json, printable
 from ..core import Context, RunOptions, Swarm
 from ..errors import UnknownConversationError, UsageError, logger
@@ -82,10 +83,10 @@ class Session:
         self.client, self.first_agent, self.screen = client, agent, screen
         self._given, self._seed = read_context(context_variables), read_messages(messages)
         self._mode: Json = {"stream": stream, "debug": debug}
-        self._middleware, self._options = (
-            checked(options.pop("middleware", None)),
-            {"first_agent": agent} | options,
-        )
+        self._middleware = checked(options.pop("middleware", None))
+        self._options = {"first_agent": agent} | options
+        self.masker = Masker()
+        """It knows the secrets of every run so far."""
         self.asks = True
         """Whether there is a user to decide on calls that wait."""
         self.context_for: Callable[[str | None], Any] = lambda conversation_id: self._given
@@ -130,9 +131,8 @@ class Session:
         # A store has the history and what tools changed. It must not be given those as the caller's own.
         context = self.context if self.conversation_id is None else self._given
         messages = self.messages[before if stored else 0 :]
-        agent = (
-            self.agent if self.conversation_id is None else self.first_agent
-        )  # Names are looked up from it.
+        # A store's names are looked up from the first agent.
+        agent = self.agent if self.conversation_id is None else self.first_agent
         run = partial(self.client.run, agent, messages, context, conversation_id=self.conversation_id)
         printer = Printer(self.screen)
         try:
@@ -200,7 +200,8 @@ class Session:
                 afterwards.callback(logger.removeHandler, handler)
             yield
 
-    def _keep(self, response: Response) -> None:
+    def _keep(self, response: Response, masker: Masker) -> None:
+        self.masker.adopt(masker)
         response.record.interactive = self.asks
         self.turns[-1].responses.append(response)
         self.messages += response.messages
@@ -213,11 +214,11 @@ class _Watcher(Middleware):
 
     printer: Printer | None
     """None where the chunks of a stream are printed."""
-    keep: Callable[[Response], None]
+    keep: Callable[[Response, Masker], None]
 
     def event(self, turn: Turn, event: Event) -> None:
         if event.response:
-            self.keep(event.response)
+            self.keep(event.response, turn.masker)
         elif self.printer and event.step and event.message and turn.parent_id is None:
             self.printer.message(event.message, event.step.error)
             if event.step.kind == "tool":

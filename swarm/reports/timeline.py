@@ -246,14 +246,10 @@ def _between_steps(entry: Json, masker: Masker, answered: set[str]) -> Iterator[
     elif kind == "reroute":
         yield Message("status", f"The agent is no longer enabled, so {entry['to']['agent']} takes over.")
     elif kind == "decide":  # Once a call has its result, its step shows this.
-        for key in entry["calls"].keys() - answered:
-            yield Message(
-                "status",
-                _signed(
-                    f"Call {key} was {decision_kind(entry['calls'][key])}", entry.get("by"), entry.get("at")
-                )
-                + ".",
-            )
+        for key, decision in entry["calls"].items():
+            if key not in answered:
+                decided = f"Call {key} was {decision_kind(decision)}"
+                yield Message("status", _signed(decided, entry.get("by"), entry.get("at")) + ".")
 
 
 def _signed(what: str, by: str | None, at: float | None) -> str:

@@ -117,9 +117,8 @@ class ManySteps(Schema):
         steps, history = list(self.steps), [self.full_history or ""]
         for record in later:
             steps += record.steps
-            repeated = (
-                f"user: {self.task}" if record.run_id == self.run_id else ""
-            )  # A resume begins with it.
+            # A resume begins with the task again.
+            repeated = f"user: {self.task}" if record.run_id == self.run_id else ""
             history.append((record.full_history or "").removeprefix(repeated).lstrip())
         totals = {
             "total_tokens": total_usage(steps).total_tokens,

@@ -2,14 +2,17 @@
 
 import io
 import json
+import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 import yaml
 from pydantic import BaseModel
 
-from swarm import Agent, AsyncSwarm, Result, Swarm, tool
+from swarm import Agent, AsyncSwarm, Middleware, Result, Swarm, tool
 from swarm.errors import UsageError
-from swarm.repl import run_demo_loop
+from swarm.repl import keyboard, run_demo_loop
 from swarm.repl.repl import pretty_print_messages, process_and_print_streaming_response
 from swarm.repl.screen import Screen
 from swarm.testing import ScriptedClient, call
@@ -294,3 +297,26 @@ def test_swarms_two_printers_show_the_same(server, capsys):
     streamed = capsys.readouterr().out
     pretty_print_messages(user("Hi") + response.messages)
     assert capsys.readouterr().out == streamed and 'reason="a:b"' in streamed and response.agent is SALES
+
+
+def test_case_and_context_hide_what_middleware_names(chat, server):
+    class HideIban(Middleware):
+        def model(self, turn, request, ask):
+            turn.masker.hide(turn.context["iban"])
+            return ask(request)
+
+    server.script("Hello.")
+    options = {"context_variables": {"iban": "DE0212030"}, "middleware": [HideIban()]}
+    out = chat(TRIAGE, "Pay DE0212030", "/case Sales", "/context", **options)
+    assert "DE0212030" not in Path("cases.yaml").read_text() + out.partition("/context")[2]
+
+
+def test_windows_discards_what_was_typed_before_an_approval(monkeypatch):
+    typed = list("y\r")
+    with monkeypatch.context() as patch:
+        patch.setitem(sys.modules, "msvcrt", SimpleNamespace(kbhit=lambda: typed, getwch=typed.pop))
+        patch.setattr(
+            keyboard, "sys", SimpleNamespace(platform="win32", stdin=SimpleNamespace(isatty=lambda: True))
+        )
+        keyboard._discard_typeahead()
+    assert not typed

@@ -90,8 +90,7 @@ def test_a_session_with_ctrl_c_input_approval_and_a_long_answer(terminal, server
     chat.answer("You ›", "ello\x01H\r")  # Ctrl-A goes to the start of the line.
     chat.answer("Your name?", "Ada\r")
     chat.until(lambda _: len(server.requests) == 3)
-    chat.child.send("y")
-    chat.until(lambda text: "y" in text.splitlines()[-1])
+    chat.child.send("y")  # Its echo is not waited for, as the spinner may rub it out first.
     typed_ahead.set()
     chat.answer("n [reason] ›", "n\r")
     chat.until(lambda text: text.endswith("The end.\n\nYou ›"))
