@@ -1,10 +1,13 @@
 """What a model call costs, in dollars. The list prices are loaded only when one is asked for."""
 
 import re
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
+from decimal import Decimal
+from functools import lru_cache
 from math import isfinite
 from typing import Any
 
@@ -68,22 +71,45 @@ def own_cost(provider: str | None, model: str | None, usage: Counts) -> float | 
 def listed_cost(
     provider: str | None, model: str | None, usage: Counts, at: float | None = None
 ) -> float | None:
-    """At the prices of that Unix time."""
-    if not (provider and model and (counts := _counts(usage))):
+    """At the prices of that Unix time. genai-prices would give the same, in many times as long."""
+    if not (provider and model and usage and (counts := _counts(usage))):
         return None
+    from genai_prices.data_snapshot import get_snapshot
+
+    if not (listing := _listing(provider, model, get_snapshot().timestamp)):
+        return None
+    prices = vars(listing.get_prices(datetime.fromtimestamp(at or time.time(), UTC)))
+    prompt, output, cached, written = counts
+    for_an_hour = min(usage.get("cache_write_1h_tokens") or 0, written)
+
+    def rate(name: str, otherwise: Any = 0) -> Any:
+        price = prices.get(name)
+        if price is None or isinstance(price, Decimal):
+            return otherwise if price is None else price
+        # The size of the prompt decides the tier, for every token.
+        return next((tier.price for tier in reversed(price.tiers) if prompt > tier.start), price.base)
+
+    fresh = rate("input_mtok")
+    write = rate("cache_write_mtok", fresh)
+    millionths = (
+        (prompt - cached - written) * fresh
+        + cached * rate("cache_read_mtok", fresh)
+        + (written - for_an_hour) * write
+        + for_an_hour * rate("cache_write_1h_mtok", write)
+        + output * rate("output_mtok")
+        + 1000 * rate("requests_kcount")
+    )
+    return float(millionths / 1_000_000)
+
+
+@lru_cache(maxsize=1024)
+def _listing(provider: str, model: str, edition: datetime) -> Any:
+    """`edition` is only a part of the key: an app may have genai-prices fetch a newer list."""
     from genai_prices import Usage, calc_price
 
-    prompt, output, cached, written = counts
-    used = Usage(
-        input_tokens=prompt, output_tokens=output, cache_read_tokens=cached, cache_write_tokens=written
-    )
-    when = datetime.fromtimestamp(at, UTC) if at else None
-    for seller in (provider, _maker(model)):
-        if seller:
-            with suppress(LookupError):
-                return float(
-                    calc_price(used, model, provider_id=seller, genai_request_timestamp=when).total_price
-                )
+    for seller in filter(None, (provider, _maker(model))):
+        with suppress(LookupError):
+            return calc_price(Usage(), model, provider_id=seller).model
     return None
 
 

@@ -1,11 +1,16 @@
 """Usage misses no tokens, and has a price."""
 
 import copy
+import itertools
 import pickle
 import subprocess
 import sys
+from datetime import UTC, datetime
+from unittest import mock
 
 import pytest
+from genai_prices import Usage, calc_price
+from genai_prices.data_snapshot import get_snapshot
 
 from swarm import Agent, Swarm, prices, tool
 from swarm.errors import UsageError
@@ -71,6 +76,34 @@ def test_list_prices_are_known_and_an_unknown_one_is_none():
     assert used("gpt-4o").usage.cost is None and UsageInfo().cost is None
     assert used("x", "openrouter", cost=0.25, **counts).usage.cost == 0.25
     assert used(**counts).usage == UsageInfo(**counts, total_tokens=1_000_000)
+
+
+def test_every_list_price_is_what_genai_prices_works_out_in_each_tier_and_at_each_time():
+    times = [datetime(2025, 1, 1, 2, tzinfo=UTC), datetime(2027, 1, 1, 18, tzinfo=UTC)]
+    shapes = {}  # One model for each set of priced things, with tiers or dates or neither.
+    for seller in get_snapshot().providers:
+        for model in (each for each in seller.models if each.is_match(each.id)):
+            kinds = {(name, type(price)) for name, price in vars(model.get_prices(times[1])).items()}
+            shapes[frozenset(kinds), isinstance(model.prices, list) and seller.id] = seller.id, model.id
+    for (seller, model), when, prompt in itertools.product(
+        shapes.values(), times, (200_000, 200_001, 900_000)
+    ):
+        ours = {"cached_tokens": 700, "cache_write_tokens": 50, "cache_write_1h_tokens": 20}
+        theirs = {"cache_read_tokens": 700, "cache_write_tokens": 50, "cache_write_1h_tokens": 20}
+        usage = Usage(input_tokens=prompt, output_tokens=9, **theirs)
+        expected = calc_price(usage, model, provider_id=seller, genai_request_timestamp=when).total_price
+        counts = {"prompt_tokens": prompt, "completion_tokens": 9, **ours}
+        assert prices.listed_cost(seller, model, counts, when.timestamp()) == float(expected), (seller, model)
+
+
+@pytest.mark.parametrize("model", ["gpt-4o", "gpt-4-nobody-has-this"])
+def test_a_model_is_looked_up_once_however_many_steps_are_priced(model):
+    with mock.patch("genai_prices.calc_price", wraps=calc_price) as looking:
+        for tokens in range(50):
+            prices.listed_cost(
+                "gateway", model, {"prompt_tokens": tokens, "completion_tokens": 1}, 1e9 + tokens
+            )
+    assert looking.call_count <= 2  # At the gateway, and at the maker.
 
 
 def test_the_list_is_not_loaded_until_a_cost_is_asked_for():
