@@ -78,7 +78,10 @@ def _tools(body):
 
 def _turns(body):
     roles = "".join(message["role"][0] for message in body["messages"])
-    assert re.fullmatch("a?(ua)*u", roles), f"turns must alternate, and end with the user's: {roles}"
+    goes_on = any(block["type"] == "server_tool_use" for block in body["messages"][-1]["content"])
+    assert re.fullmatch("a?(ua)*u" + "a?" * goes_on, roles), (
+        f"turns must alternate, and end with the user's: {roles}"
+    )
     assert all(message["content"] for message in body["messages"]), "an empty message"
     texts = (block["text"] for block in [*body.get("system", ()), *blocks(body)] if block["type"] == "text")
     assert all(map(str.strip, texts)), "a blank text block"
@@ -126,6 +129,9 @@ def signature(body, earlier_blocks=()):
 
 
 def thinking(body, earlier_blocks=()):
+    if body["messages"][-1]["role"] == "assistant":  # A paused turn goes on.
+        *before, paused = body["messages"]
+        body, earlier_blocks = body | {"messages": before}, [*paused["content"], *earlier_blocks]
     return {"type": "thinking", "thinking": THOUGHT, "signature": signature(body, earlier_blocks)}
 
 

@@ -10,8 +10,8 @@ from collections.abc import Iterable, Iterator
 from itertools import accumulate
 from typing import get_args
 
-from .messages import How, is_from_user
-from .set_aside import STANDING, Cut, Cuts, History, arguments_of, has_media, noted_cuts, provisional_cuts
+from .messages import STANDING, How, is_from_user
+from .set_aside import Cut, Cuts, History, arguments_of, has_media, noted_cuts, provisional_cuts
 from .text import content_text
 
 SHORTEST = 2000

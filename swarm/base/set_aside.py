@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from .messages import How, SetAside
+from .messages import STANDING, How, SetAside
 from .shared_history import fold
 from .text import Json, content_text
 
@@ -24,8 +24,6 @@ BLANKED = "[The call was made, but its result was refused for its content or len
 NO_ARGUMENTS = "[The arguments of this call are left out, as they were refused for their content or length.]"
 NO_MEDIA = "[A note from the system: an attachment is left out here, as it was refused.]"
 SHORTENED = "\n[A note from the system: {:,} characters are left out here, as the text was too long.]\n"
-
-STANDING = ("system", "developer")
 
 
 class Cut(NamedTuple):

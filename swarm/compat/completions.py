@@ -3,13 +3,13 @@
 import operator
 import time
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ..agent import Agent
+from ..agent import DEFAULT_MODEL, Agent
 from ..base.containers import private_copy
 from ..base.effects import Flow, before_first_chunk
 from ..base.messages import read_messages
@@ -19,6 +19,7 @@ from ..engine.client import Client
 from ..engine.seam import Seam
 from ..middleware import Ask, Middleware, Reply, Request, Tool, Turn, wait
 from ..models import exchange
+from ..models.sdk import Detour, detoured
 from ..schemas.base_schemas import new_id
 from ..tools.toolbox import handoff_tools
 from .chunks import WHOLE
@@ -56,14 +57,22 @@ class Override(Middleware):
             "context_variables": turn.context,
         }
         try:
-            answer = yield from wait(
-                self.method, **given, model_override=model, stream=request.stream, debug=self.debug
-            )
+            with detoured(None, _without_reasoning) if request.without_reasoning else nullcontext():
+                answer = yield from wait(
+                    self.method, **given, model_override=model, stream=request.stream, debug=self.debug
+                )
         except Exception as error:  # It may have asked `self.client` by itself.
             exchange.hide_keys(error, request)
             raise
         endpoint = (call.asked or request).endpoint
         return (yield from exchange.read(answer, replace(request, endpoint=endpoint), turn.agent.name))
+
+
+def _without_reasoning(path: str, body: Json) -> Detour:
+    """For an override that sends Swarm's own request. With tools, the default model would refuse it."""
+    if path == "/chat/completions" and body.get("model") == DEFAULT_MODEL:
+        body.setdefault("reasoning_effort", "none")
+    return Detour(path, body)
 
 
 class _Call:

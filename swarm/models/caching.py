@@ -4,22 +4,42 @@ import re
 import zlib
 from collections.abc import Callable
 
+from ..base.effects import Flow, T
 from ..base.text import Json
 from .request import Request
-from .sdk import is_stock
+from .sdk import Detour, detoured, is_stock
 
 CACHE_CONTROL = {"type": "ephemeral"}
 _FIELDS = re.compile(r"prompt_cache_(key|breakpoint)|cache_control")
 
 
 def with_cache_markers(body: Json, request: Request) -> Json:
-    """Not for a mocked or wrapped `create`, whose owner expects the messages as they were written."""
+    """Not above a mocked or wrapped `create`, whose owner expects the messages as they were written."""
+    is_due = _may_mark(request) and is_stock(request.endpoint.client.chat.completions)
+    return _marked(body, request) if is_due else body
+
+
+def marking_beneath_wrappers(sending: Flow[T], request: Request) -> Flow[T]:
+    """So that a tracer does not raise the bill."""
+    if not _may_mark(request) or is_stock(request.endpoint.client.chat.completions):
+        return sending
+
+    def marking() -> Flow[T]:
+        with detoured(request.endpoint.client, lambda path, body: Detour(path, _marked(body, request))):
+            return (yield from sending)
+
+    return marking()
+
+
+def _may_mark(request: Request) -> bool:
     endpoint = request.endpoint
-    may_mark = endpoint.provider.caching and endpoint.is_at_home and not endpoint.learnt.refuses_caching
-    if may_mark and is_stock(endpoint.client.chat.completions):
-        for name, mark in RULES.items():
-            if asks_for(name, request):
-                mark(body, request)
+    return bool(endpoint.provider.caching) and endpoint.is_at_home and not endpoint.learnt.refuses_caching
+
+
+def _marked(body: Json, request: Request) -> Json:
+    for name, mark in RULES.items():
+        if asks_for(name, request):
+            mark(body, request)
     return body
 
 
@@ -51,22 +71,23 @@ def _breakpoint(body: Json, request: Request) -> None:
 
 def _parts(body: Json, request: Request) -> None:
     """On parts, as OpenRouter takes a request-wide marker to mean that only some of its upstreams may serve it."""
-    if not (_has_own_markers(body, "cache_control") or request.setting("cache_control")):
+    if not ("input" in body or _has_own_markers(body, "cache_control") or request.setting("cache_control")):
         for position in (0, -1) if request.instructions else (-1,):
             _mark(body, position, {"cache_control": CACHE_CONTROL})
 
 
 def _has_own_markers(body: Json, field: str) -> bool:
     """A request may hold only four, so an app that places any places all."""
-    contents = (message["content"] for message in body["messages"])
+    contents = (message.get("content") for message in body["input" if "input" in body else "messages"])
     parts = (part for content in contents if isinstance(content, list) for part in content)
     return any(isinstance(part, dict) and field in part for part in parts)
 
 
 def _mark(body: Json, position: int, marker: Json) -> None:
-    messages = body["messages"]
-    if content := messages[position]["content"]:
-        *earlier, last = content if isinstance(content, list) else [{"type": "text", "text": content}]
+    key, kind = ("input", "input_text") if "input" in body else ("messages", "text")
+    messages = body[key]
+    if content := messages[position].get("content"):
+        *earlier, last = content if isinstance(content, list) else [{"type": kind, "text": content}]
         messages[position] = messages[position] | {"content": [*earlier, last | marker]}
 
 

@@ -16,12 +16,8 @@ from .repairs import tool_meant, with_escapes
 # These mean a call, so a tool's name may follow them.
 _SURE_MARKS = (
     *("<tool_call>", "<tool_calls>", "<function=", "<function_call>", "<tool_use>"),  # Qwen, Hermes, GLM
-    *(
-        "[TOOL_CALLS]",
-        "[TOOL_REQUEST]",
-        "<TOOLCALL>",
-        "<|tool_call|>",
-    ),  # Mistral, LM Studio, Nemotron, Granite
+    *("[TOOL_CALLS]", "[TOOL_REQUEST]"),  # Mistral, LM Studio
+    *("<TOOLCALL>", "<|tool_call|>"),  # Nemotron, Granite
     *("<|python_tag|>", "<|python_start|>", "<function>"),  # Llama
     *("```tool_code", "```tool_call", "<tool_code>"),  # Gemma, Gemini
     *("<function_calls>", "<minimax:tool_call>", '<invoke name="'),  # Claude, MiniMax

@@ -80,6 +80,7 @@ UNWANTED_CALL = Fault(
     "had a tool call in its text, where none was allowed",
     "[No tool can be called now. Answer the user in plain words.]",
 )
+PAUSED = Fault("was paused, and not finished")
 
 _SAYINGS = ("refusal", "audio", "images")
 
@@ -94,5 +95,6 @@ def fault_in(message: Json, finish_reason: str | None) -> Fault | None:
     if ending in CUT_SHORT or message.get("refusal"):
         return None
     if ending == "unknown":
-        return Fault(f"ended with the finish reason {clip(str(finish_reason), 80)!r}")
+        unknown = Fault(f"ended with the finish reason {clip(str(finish_reason), 80)!r}")
+        return PAUSED if finish_reason == "pause_turn" else unknown
     return LOST_CALL

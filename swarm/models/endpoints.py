@@ -81,11 +81,6 @@ class Endpoint:
         return [row.api_key, os.environ.get(row.key_variable or ""), *in_use]
 
     @property
-    def may_have_default(self) -> bool:
-        """What stands behind a client that we were given cannot be known."""
-        return self._given is not None or self.provider.openai_models
-
-    @property
     def is_given(self) -> bool:
         return self._given is not None
 
@@ -200,7 +195,8 @@ class Endpoints:
             variable_applies = endpoint is self.default
         from_variable = os.environ.get("SWARM_MODEL") if variable_applies else None
         model = from_variable or endpoint.provider.default_model
-        if not model and not endpoint.may_have_default:
+        # What stands behind a client that we were given cannot be known.
+        if not (model or endpoint.is_given or endpoint.provider.openai_models):
             raise UsageError(
                 f"Provider {endpoint.provider.name!r} has no default model. "
                 "Name one with Agent(model=...), model_override= or --model, or set SWARM_MODEL."

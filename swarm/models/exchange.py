@@ -7,18 +7,20 @@ from typing import Any
 from ..base.effects import Flow
 from ..base.text import Json, clip, json_bytes, parse_json
 from ..errors import UsageError
-from .caching import refuses_cache_markers
+from .caching import marking_beneath_wrappers, refuses_cache_markers
 from .chat import ChatWire
 from .disowning import refuses_its_own, without_unreadable
-from .endings import NoAnswerError
+from .endings import PAUSED, NoAnswerError
 from .endpoints import Endpoint
 from .merging import Reply
 from .messages import MessagesWire
+from .messages_wrapped import WrappedMessagesWire
+from .outages import backing_off, is_drop, is_outage, is_overload
 from .reading import Reader
 from .request import Request
 from .responses import ResponsesWire
 from .retirements import retirement_notice, warn_once
-from .sdk import is_stock_client
+from .sdk import can_detour, is_stock_client
 from .transport import offers_responses
 from .wire import Wire
 
@@ -27,6 +29,8 @@ WIRES: dict[str, Wire] = {"chat": ChatWire(), "responses": ResponsesWire(), "mes
 
 RETRIES = 2
 """How often one request is put again, for rejected calls and replies that cannot stand together."""
+MOST_PAUSES = 10
+"""How often a turn that hosted tools have paused is continued."""
 REJECTED_CALL = "[The server refused your tool call. Call only the tools offered, with valid arguments. {}]"
 
 
@@ -35,38 +39,53 @@ def ask(request: Request, speaker: str) -> Flow[Reply]:
     is_openai = request.endpoint.provider.name == "openai"
     if is_openai and (notice := retirement_notice(request.model)) and request.endpoint.is_at_home:
         warn_once(notice)
-    retries, drops, reader = RETRIES, 0, None
+    retries, drops, pauses, reader = RETRIES, 0, 0, None
+    resuming: Wire | None = None
     while True:
         if request.endpoint.learnt.unreadable:
             request = without_unreadable(request)
-        wire = wire_for(request)
+        wire = resuming or wire_for(request)
         reader = Reader(wire, request, speaker, reader)
         body, answer = wire.request(request), None
         try:
-            answer = yield from wire.send(request.endpoint.client, body)
+            answer = yield from marking_beneath_wrappers(wire.send(request.endpoint.client, body), request)
             reply = yield from reader.read(answer)
         except Exception as error:
-            hide_keys(error, request)
+            _note_failure(error, request, reader)
             if reader.said:
                 raise
-            if answer is not None and (reader.was_cut or _is_drop(error)) and drops < _max_retries(request):
-                drops += 1  # The SDK's own retries end where an answer's body begins.
-            elif retries and _is_rejected_call(error):
-                retries -= 1
+            # The SDK's own retries end where an answer's body begins.
+            may_retry = answer is not None and drops < _max_retries(request)
+            if may_retry and (reader.was_cut or is_drop(error)):
+                drops += 1
+            elif may_retry and is_overload(error):
+                yield backing_off(drops)
+                drops += 1
+            elif retries and getattr(error, "code", None) == "tool_use_failed":
+                retries -= 1  # The server checked the model's call itself, and refused it.
                 request = _telling(request, REJECTED_CALL.format(clip(str(error), 500)))
-            elif not _has_learnt(error, request, wire, body):
+            elif resuming or not _has_learnt(error, request, wire, body):
                 _advise(error, request, speaker)
                 raise
             continue
         if not (fault := reader.fault):
             wire.note(reply.message, request, body)
             return reply
-        if not retries or (reader.said and not fault.told):
+        if fault is PAUSED and pauses < MOST_PAUSES and (resuming := wire.resuming(reply.message)):
+            pauses += 1
+            continue
+        if not retries or pauses == MOST_PAUSES or (reader.said and not fault.told):
             yield from reader.close()
             raise reader.failure(fault)
-        retries -= 1
+        retries, resuming = retries - 1, None
         if fault.told:
             request = _telling(request, fault.told, reply.message["content"] if reader.said else None)
+
+
+def _note_failure(error: Exception, request: Request, reader: Reader) -> None:
+    hide_keys(error, request)
+    if reader.usage:  # What was reported before it is billed.
+        vars(error)["usage"] = reader.usage
 
 
 def _has_learnt(error: Exception, request: Request, wire: Wire, body: Json) -> bool:
@@ -97,7 +116,7 @@ def read(answer: Any, request: Request, speaker: str, *, verbatim: bool = False)
         if reader.fault:
             raise reader.failure(reader.fault)
     except Exception as error:
-        hide_keys(error, request)
+        _note_failure(error, request, reader)
         if isinstance(error, NoAnswerError):
             yield from reader.close()
         raise
@@ -108,8 +127,7 @@ def may_fall_back(error: Exception, request: Request, streamed: bool) -> bool:
     """Whether the model is down, rate-limited or mute, so that another might answer, with nothing said twice."""
     if error.said if isinstance(error, NoAnswerError) else streamed:
         return False
-    wire = WIRES.get(request.endpoint.provider.wire)
-    return wire is not None and wire.is_outage(error)
+    return is_outage(error)
 
 
 def wire_for(request: Request) -> Wire:
@@ -117,19 +135,22 @@ def wire_for(request: Request) -> Wire:
     name = request.endpoint.provider.wire
     if name == "chat" and _needs_responses(request):
         return WIRES["responses"]
-    if name == "messages" and not _may_speak_messages(request.endpoint):
-        return WIRES["chat"]
+    if name == "messages":
+        return _messages_wire(request.endpoint)
     if name not in WIRES:
         provider = request.endpoint.provider.name
         raise UsageError(f"Provider {provider!r} names the wire {name!r}. Known: {', '.join(WIRES)}.")
     return WIRES[name]
 
 
-def _may_speak_messages(endpoint: Endpoint) -> bool:
-    """Not through a client that the app made, mocked or wrapped, as it expects Chat Completions."""
+def _messages_wire(endpoint: Endpoint) -> Wire:
+    """A client that the app made is for Chat Completions."""
+    client = endpoint.client
     if endpoint.is_given or endpoint.learnt.lacks_messages:
-        return False
-    return is_stock_client(endpoint.client, endpoint.client.chat.completions)
+        return WIRES["chat"]
+    if is_stock_client(client, client.chat.completions):
+        return WIRES["messages"]
+    return WrappedMessagesWire() if can_detour(client) else WIRES["chat"]
 
 
 def _needs_responses(request: Request) -> bool:
@@ -167,16 +188,6 @@ def _hide(error: BaseException, key: str) -> None:
         if isinstance(value, str | dict | list) and key in str(value):
             hidden = json_bytes(value).replace(key.encode(), b"<key>")
             setattr(error, name, parse_json(hidden))
-
-
-def _is_rejected_call(error: Exception) -> bool:
-    """Whether the server checked the model's tool call itself, and refused it."""
-    return getattr(error, "code", None) == "tool_use_failed"
-
-
-def _is_drop(error: Exception) -> bool:
-    """Not a timeout, which is a subclass: its time has been spent."""
-    return type(error).__name__ == "APIConnectionError"
 
 
 def _max_retries(request: Request) -> int:

@@ -55,17 +55,17 @@ class Merger:
         self._others: dict[Any, Merger] = {}
         self._text: list[str] = []
         self._extras: Json = {}
-        self._usage: Json | None = None
+        self.usage: Json | None = None
         self.finish_reason: str | None = None
 
     def add(self, chunk: Json) -> Json | None:
         """Take in a chunk. Returns its delta in one regular shape, or None if it has nothing to show."""
         if "x_groq" in chunk:
             chunk = chunk | {key: value for key, value in (chunk["x_groq"] or {}).items() if value}
+        if usage := chunk.get("usage"):  # First, as a failure may come with its bill.
+            self.usage = _checked_usage(usage)
         if chunk.get("error"):
             raise _failure(chunk["error"])
-        if usage := chunk.get("usage"):
-            self._usage = _checked_usage(usage)
         choices = chunk.get("choices")
         if not choices:
             return None
@@ -141,7 +141,7 @@ class Merger:
                 message["own_ids"] = is_marked = True
         if self._extras or is_marked:
             message |= _joined(self._extras) | {"provider": provider}  # Only their maker gets them back.
-        return Reply(message, self.finish_reason, self._usage)
+        return Reply(message, self.finish_reason, self.usage)
 
     def add_reasoning(self, thought: str) -> None:
         _accumulate(self._extras, {"reasoning_content": thought})

@@ -4,10 +4,9 @@ from typing import Any
 
 from ..base.text import Json
 from .caching import CACHE_CONTROL, asks_for
-from .chat import chat_body, warn_of_dropped
-from .messages_output import BLOCKS
+from .chat import warn_of_dropped
 from .messages_parts import blocks_of
-from .messages_turns import CHECKSUM, Turns
+from .messages_turns import Turns
 from .request import Request
 
 MAX_TOKENS = 32_000
@@ -15,11 +14,10 @@ MAX_TOKENS = 32_000
 _LOOK_BACK = 16
 """The API looks for a cached prompt only some 20 blocks back from each marker."""
 _EFFORTS = {"none": "low", "minimal": "low"}  # The newest models cannot be kept from thinking.
-_CHOICES = {"auto": "auto", "required": "any", "none": "none"}
 
 
-def messages_body(request: Request) -> Json:
-    body = chat_body(request, (BLOCKS, CHECKSUM), mends_turns=False)
+def messages_body(body: Json, request: Request) -> tuple[Json, str]:
+    """Translates a Chat Completions body in place. Returns it, and the checksum of its prompt."""
     body.pop("stream_options", None)
     _translate_settings(body, request)
     _translate_tools(body)
@@ -27,10 +25,10 @@ def messages_body(request: Request) -> Json:
     if system := [block for each in messages if each["role"] == "system" for block in blocks_of(each)]:
         body["system"] = system
     turns = Turns(body, [each for each in messages if each["role"] != "system"])
-    body["messages"] = turns.messages
+    body["messages"], checksum = turns.messages, turns.checksum()
     if asks_for("blocks", request) and not request.endpoint.learnt.refuses_caching:
         _mark_for_cache(body, turns)
-    return body
+    return body, checksum
 
 
 def _translate_settings(body: Json, request: Request) -> None:
@@ -58,10 +56,11 @@ def _translate_tools(body: Json) -> None:
         return
     body["tools"] = [_tool(each["function"]) if "function" in each else each for each in body["tools"]]
     given = body.pop("tool_choice", "auto")
-    choice: Json = (
-        {"type": _CHOICES[given]} if isinstance(given, str) else {"type": "tool", **given["function"]}
-    )
-    if body.pop("parallel_tool_calls", True) is False and given != "none":
+    if isinstance(given, str):
+        choice: Json = {"type": "any" if given == "required" else given}
+    else:  # It may be in Anthropic's own form.
+        choice = {"type": "tool", **given["function"]} if "function" in given else dict(given)
+    if body.pop("parallel_tool_calls", True) is False and choice["type"] != "none":
         choice["disable_parallel_tool_use"] = True
     if choice != {"type": "auto"}:
         body["tool_choice"] = choice
@@ -78,7 +77,9 @@ def _mark_for_cache(body: Json, turns: Turns) -> None:
     system, tools = body.get("system", []), body.get("tools", [])
     if any("cache_control" in block for block in (*tools, *system, *turns.blocks)):
         return  # A request may hold only four, so an app that places any places all.
-    marker = body.pop("cache_control", CACHE_CONTROL)
+    extra_body = body.get("extra_body") or {}  # Left there, it would clash with markers of another life.
+    marker = extra_body.pop("cache_control", None) or body.get("cache_control") or CACHE_CONTROL
+    body.pop("cache_control", None)
     _mark(system or tools, marker)  # All conversations share this much.
     _mark(turns.messages[-1]["content"], marker)
     if turns.known_end and len(turns.blocks) - turns.known_blocks > _LOOK_BACK:

@@ -4,6 +4,7 @@ A reply is a list of blocks, and becomes one message. Its text and calls are the
 blocks, such as thinking and searches, the whole list is kept beside them, with only a place for each text and call.
 """
 
+from collections.abc import Sequence
 from typing import Any
 
 from ..base.text import Json, json_bytes, parse_json
@@ -12,36 +13,42 @@ from .merging import UNSHOWN
 BLOCKS = "content_blocks"
 START, END = "start", "end"
 """Of a text block's place in the message's content."""
+PAUSED_TURN = "paused_turn"
+"""On a reply that is not finished: its `blocks` so far, and its `container`."""
 
 _GAP = "\n\n"
 _CUT_OFF = ("max_tokens", "model_context_window_exceeded")
 _STREAMED = {"text_delta": "text", "thinking_delta": "thinking", "signature_delta": "signature"}
 
 
-def as_completion(whole: Json) -> Json:
+def as_completion(whole: Json, earlier: Sequence[Json] = ()) -> Json:
+    """`earlier` has the blocks from before a pause, here and below."""
     if whole.get("error"):
         return _failure(whole["error"])
-    blocks = list(whole["content"])
+    blocks = [*earlier, *whole["content"]]
     if blocks and blocks[-1]["type"] == "tool_use" and whole.get("stop_reason") in _CUT_OFF:
         blocks.pop()  # Its input holds only the arguments that were finished, and would pass for all of them.
     text, beside_text = _read(blocks)
     message = {
         "role": "assistant",
         "content": text,
-        "reasoning_content": "".join(block["thinking"] for block in blocks if block["type"] == "thinking"),
+        "reasoning_content": _thoughts(blocks),
         "tool_calls": [_call(block, block["input"]) for block in blocks if block["type"] == "tool_use"],
     }
-    return _ending(whole, whole.get("usage") or {}, {"message": message | beside_text})
+    return _ending(whole, whole.get("usage") or {}, {"message": message | beside_text}, blocks)
 
 
 class EventReader:
     """Turns one stream's events into Chat Completions chunks."""
 
-    def __init__(self) -> None:
+    def __init__(self, earlier: Sequence[Json] = ()) -> None:
+        self._earlier = earlier
         self._blocks: dict[int, Json] = {}
         self._pieces: dict[tuple[int, str], list[str]] = {}
         self._usage: Json = {}
-        self._has_text = self._needs_gap = False
+        self._container: Json | None = None
+        self._has_text = any(block["type"] == "text" for block in earlier)
+        self._needs_gap = self._has_text and earlier[-1]["type"] != "text"
 
     def __call__(self, event: Json) -> Json:
         kind = event.get("type")
@@ -51,13 +58,25 @@ class EventReader:
             return {"choices": [{"delta": self._begun(event["index"], dict(event["content_block"]))}]}
         if kind == "message_start":
             self._usage = event["message"].get("usage") or {}
-        elif kind == "message_delta":  # Its counts are totals.
+            self._container = event["message"].get("container")
+            return {"usage": _usage(self._usage)}  # It is billed even if the stream breaks.
+        if kind == "message_delta":  # Its counts are totals.
             self._usage |= {key: each for key, each in (event.get("usage") or {}).items() if each is not None}
             if event["delta"].get("stop_reason"):
-                return _ending(event["delta"], self._usage, {"delta": _read(self._whole_blocks())[1]})
-        elif event.get("error"):
-            return _failure(event["error"])
-        return {}
+                return self._ended(event["delta"])
+            return {"usage": _usage(self._usage)}
+        return _failure(event["error"]) if event.get("error") else {}
+
+    def _ended(self, ending: Json) -> Json:
+        blocks = [*self._earlier, *self._whole_blocks()]
+        ending = ending | {"container": ending.get("container") or self._container}
+        chunk = _ending(ending, self._usage, {"delta": _read(blocks)[1]}, blocks)
+        [choice] = chunk["choices"]
+        if PAUSED_TURN in choice[UNSHOWN]:  # The end of the turn will show all of its blocks.
+            choice["delta"] = {}
+        elif self._earlier:  # The stream has shown the earlier thoughts already.
+            choice[UNSHOWN]["reasoning_content"] = _thoughts(blocks)
+        return chunk
 
     def _begun(self, index: int, block: Json) -> Json:
         self._blocks[index] = block
@@ -123,6 +142,10 @@ def _read(blocks: list[Json]) -> tuple[str, Json]:
     return text, {BLOCKS: layout if has_others else None, "annotations": notes}
 
 
+def _thoughts(blocks: list[Json]) -> str:
+    return "".join(block["thinking"] for block in blocks if block["type"] == "thinking")
+
+
 def _without_nulls(block: Json) -> Json:
     return {key: value for key, value in block.items() if value is not None}
 
@@ -145,12 +168,22 @@ def _failure(error: Any) -> Json:
     return {"error": {"code": error.get("type"), **error} if isinstance(error, dict) else error}
 
 
-def _ending(ending: Json, counts: Json, choice: Json) -> Json:
+def _ending(ending: Json, counts: Json, choice: Json, blocks: list[Json]) -> Json:
     reason = ending.get("stop_reason")
     usual = {"end_turn": "stop", "stop_sequence": "stop", "tool_use": "tool_calls"}.get(str(reason), reason)
     why = (ending.get("stop_details") or {}).get("explanation") if reason == "refusal" else None
     choice |= {"index": 0, "finish_reason": usual, UNSHOWN: {"refusal": why}}
+    if reason == "pause_turn" and (paused := _paused(ending, blocks)):
+        choice[UNSHOWN][PAUSED_TURN] = paused
     return {"choices": [choice], "usage": _usage(counts)}
+
+
+def _paused(ending: Json, blocks: list[Json]) -> Json | None:
+    """None if there is nothing to go on from, or if calls must be answered first."""
+    kept = [_without_nulls(block) for block in blocks if block["type"] != "text" or block["text"].strip()]
+    if not kept or any(block["type"] == "tool_use" for block in kept):
+        return None
+    return {"blocks": kept, "container": (ending.get("container") or {}).get("id")}
 
 
 def _usage(counts: Json) -> Json | None:
@@ -158,9 +191,16 @@ def _usage(counts: Json) -> Json | None:
         return None
     read, written = counts.get("cache_read_input_tokens"), counts.get("cache_creation_input_tokens")
     thought = (counts.get("output_tokens_details") or {}).get("thinking_tokens")
+    for_an_hour = (counts.get("cache_creation") or {}).get("ephemeral_1h_input_tokens")
+    prompt, output = counts["input_tokens"] + (read or 0) + (written or 0), counts.get("output_tokens")
     return {
-        "prompt_tokens": counts["input_tokens"] + (read or 0) + (written or 0),
-        "completion_tokens": counts.get("output_tokens"),
-        "prompt_tokens_details": {"cached_tokens": read, "cache_write_tokens": written},
+        "prompt_tokens": prompt,
+        "completion_tokens": output,
+        "total_tokens": None if output is None else prompt + output,
+        "prompt_tokens_details": {
+            "cached_tokens": read,
+            "cache_write_tokens": written,
+            "cache_write_1h_tokens": for_an_hour or None,
+        },
         "completion_tokens_details": {"reasoning_tokens": thought},
     }

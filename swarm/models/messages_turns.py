@@ -7,7 +7,6 @@ checksum of the prompt that it answered, and its thinking goes back only where t
 
 import zlib
 from collections.abc import Iterator
-from typing import Any
 
 from ..base.text import Json, content_text, json_bytes, parse_json
 from .messages_output import BLOCKS, END, START
@@ -25,7 +24,9 @@ class Turns:
         self.blocks: list[Json] = []
         self.known_end = self.known_blocks = 0
         """How many messages and blocks were in the latest earlier request that this one begins with."""
-        self._checksum = _Checksum(head)
+        self._crc = self._counted = 0
+        self._count("tools", head.get("tools", []))
+        self._count("system", head.get("system", []))
         for message in wire:
             if message["role"] == "assistant":
                 self._add("assistant", self._reply_blocks(message))
@@ -35,6 +36,18 @@ class Turns:
                 self._add("user", blocks_of(message) or [_EMPTY])
         if not self.messages or self.messages[-1]["role"] == "assistant":  # It would be refused.
             self._add("user", [_GO_ON])
+
+    def checksum(self) -> str:
+        """Of the prompt so far, whose last message must be whole. Each message is counted once."""
+        for message in self.messages[self._counted :]:
+            self._count(message["role"], message["content"])
+        self._counted = len(self.messages)
+        return f"{self._crc:08x}"
+
+    def _count(self, name: str, blocks: list[Json]) -> None:
+        if blocks and "cache_control" in blocks[-1]:  # Markers move, and are no part of the prompt.
+            blocks = [*blocks[:-1], {key: each for key, each in blocks[-1].items() if key != "cache_control"}]
+        self._crc = zlib.crc32(json_bytes([name, blocks]), self._crc)
 
     def _add(self, role: str, blocks: list[Json]) -> None:
         if not blocks:
@@ -46,36 +59,14 @@ class Turns:
 
     def _reply_blocks(self, message: Json) -> list[Json]:
         text, calls = content_text(message["content"]), list(map(_tool_use, message.get("tool_calls", ())))
+        if not (plain := [*text_blocks(text), *calls]):  # The user's message before it may yet grow.
+            return []
         follows_user = self.messages and self.messages[-1]["role"] == "user"
-        if follows_user and CHECKSUM in message and message[CHECKSUM] == self._checksum.after(self.messages):
+        if follows_user and CHECKSUM in message and message[CHECKSUM] == self.checksum():
             self.known_end, self.known_blocks = len(self.messages), len(self.blocks)
             if (layout := message.get(BLOCKS)) and _fits(layout, text, calls):
                 return list(_as_they_came(layout, text, iter(calls)))
-        return [*text_blocks(text), *calls]
-
-
-def checksum_of(body: Json) -> str:
-    return _Checksum(body).after(body["messages"])
-
-
-class _Checksum:
-    """Of a prompt that grows by whole messages. Cache markers move, and are no part of it."""
-
-    def __init__(self, head: Json) -> None:
-        self._value = self._counted = 0
-        self._add("tools", head.get("tools", []))
-        self._add("system", head.get("system", []))
-
-    def after(self, messages: list[Json]) -> str:
-        for message in messages[self._counted :]:
-            self._add(message["role"], message["content"])
-        self._counted = len(messages)
-        return f"{self._value:08x}"
-
-    def _add(self, name: str, blocks: Any) -> None:
-        if blocks and "cache_control" in blocks[-1]:
-            blocks = [*blocks[:-1], {key: each for key, each in blocks[-1].items() if key != "cache_control"}]
-        self._value = zlib.crc32(json_bytes([name, blocks]), self._value)
+        return plain
 
 
 def _fits(layout: list[Json], text: str, calls: list[Json]) -> bool:
@@ -102,5 +93,9 @@ def _tool_use(call: Json) -> Json:
 
 
 def _result(message: Json) -> Json:
-    content = {"content": message["content"]} if message["content"].strip() else {}
-    return {"type": "tool_result", "tool_use_id": message["tool_call_id"], **content}
+    result = {"type": "tool_result", "tool_use_id": message["tool_call_id"]}
+    if message["content"].strip():
+        result["content"] = message["content"]
+    if message["content"].startswith("Error: "):  # Messages have no other mark of a call that failed.
+        result["is_error"] = True
+    return result

@@ -9,9 +9,9 @@ import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
+from ..base.messages import STANDING
 from ..base.text import Json, content_text
 
-_OURS = ("system", "developer")
 _ESCAPE = re.compile(r"\\++(?:u([0-9a-fA-F]{4})|x([0-9a-fA-F]{2})|([nrt]))?")
 
 
@@ -19,7 +19,7 @@ def may_be_quoted(name: str, arguments: Json, instructions: str, history: list[J
     """A message that writes any call to the tool counts, as a model may slip in copying."""
     for message in [{"role": "system", "content": instructions}, *history]:
         is_written, has_arguments = _traces(name, arguments, message)
-        if message["role"] in _OURS:  # Instructions name tools and their arguments all the time.
+        if message["role"] in STANDING:  # Instructions name tools and their arguments all the time.
             if is_written and has_arguments:
                 return True
         elif is_written or (arguments and has_arguments):

@@ -9,7 +9,7 @@ from ..base.text import Json, well_formed
 from ..errors import ModelError, UsageError
 from .body import Body
 from .call_formats import has_opener
-from .endings import Fault, NoAnswerError, ending_of, fault_in
+from .endings import PAUSED, Fault, NoAnswerError, ending_of, fault_in
 from .merging import MALFORMED, Merger, Reply
 from .request import Request
 from .sieve import Sieve, is_plain
@@ -43,7 +43,8 @@ class Reader:
         self._verbatim = verbatim
         self._is_open: bool = before._is_open if before else False
         self._seen: str = before._seen if before else ""
-        self._usage: Json | None = before._usage if before else None
+        self.usage: Json | None = before.usage if before else None
+        """Of all the answers so far, failed ones too."""
         self._text: list[str] = []
 
     def read(self, answer: Any) -> Flow[Reply]:
@@ -66,7 +67,9 @@ class Reader:
             raise
         except MALFORMED as error:
             raise ModelError(f"The reply does not have the shape of a model's answer: {error!r}") from error
-        self._usage = reply.usage = _added(self._usage, reply.usage) if self._usage else reply.usage
+        finally:
+            self.usage = _added(self.usage, merger.usage) if self.usage else merger.usage
+        reply.usage = self.usage
         return reply
 
     def close(self) -> Iterator[Json]:
@@ -79,7 +82,7 @@ class Reader:
             f"Agent {self.speaker!r} got no answer from model {self.request.model!r}: its last reply "
             f"{fault.what}. Try again, or give the agent another model or a fallback."
         )
-        error.usage, error.said = self._usage, self.said or bool(self._seen)
+        error.usage, error.said = self.usage, self.said or bool(self._seen)
         return error
 
     def _whole_reply(self, merger: Merger) -> Reply:
@@ -139,11 +142,11 @@ class Reader:
         if not self._verbatim:
             last = _with({"role": "assistant"}, *sieve.end(reply.message["content"] or ""), merger)
             reply = self._judged(merger, sieve, "".join(self._text) + (last["content"] or ""))
-            if self.fault:
+            if self.fault and self.fault is not PAUSED:
                 last["content"] = None
             yield from self._show(last | {"tool_calls": merger.calls.withheld() or None})
             shown = well_formed("".join(self._text))
-            self._seen = _gapped(self._seen, shown) + shown
+            self._seen = (self._seen if self.wire.resumes else _gapped(self._seen, shown)) + shown
             reply.message["content"] = (shown if self.fault else self._seen) or None
         if not self.fault:
             yield from self.close()
@@ -169,7 +172,7 @@ class Reader:
 
     def _show(self, delta: Json) -> Iterator[Json]:
         if text := delta["content"]:
-            if self._seen and not self._text:
+            if self._seen and not (self._text or self.wire.resumes):
                 delta["content"] = _gapped(self._seen, text)[len(self._seen) :] + text
             self._text.append(text)
         if text or delta["tool_calls"]:

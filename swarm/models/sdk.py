@@ -1,8 +1,10 @@
 """Making the openai SDK's clients, and all that we know of its insides.
 
-Private parts are used only for speed, so where one is missing the SDK's public way takes over:
+Where a private part is missing, the SDK's public way takes over:
 
 - `client._build_request` and the fields of its argument. Without them the SDK builds every request.
+- `client._process_response_data`. Without it, or the former, there are no detours: a wrapped client asks
+  Claude on Chat Completions, and sends no cache markers.
 - `resource._client`, and the modules that define the clients. Without them requests go through `create`.
 - `FinalRequestOptions`. Without it the client's `post` makes them for each request.
 - The network backend of its HTTP client's pool. Without it a request takes two writes, and each read of an
@@ -13,10 +15,12 @@ The SDK is slow to import, so nothing here imports it until a client is made or 
 
 import os
 import weakref
-from contextlib import suppress
-from functools import cache, lru_cache
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache, lru_cache, partial
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..base.text import Json
 from .keys import KeySource
@@ -50,6 +54,8 @@ def make_client(base_url: str, key: str | KeySource, *, is_async: bool, for_open
         client.organization = client.project = client.admin_api_key = None
     if hasattr(type(client), "_build_request"):
         client._build_request = _RequestTemplates(client, http)
+        if hasattr(client, "_process_response_data"):
+            client._process_response_data = partial(_process_data, weakref.ref(client))
     return client
 
 
@@ -90,6 +96,8 @@ class _RequestTemplates:
         build = type(client)._build_request
         is_first_try = not more and not any(keywords.values())
         if not (is_first_try and self._is_plain(options)):
+            if translate := _translation_for(client, options):
+                return _build_detour(client, translate, options, **keywords)
             return build(client, options, *more, **keywords)
         settings = client.api_key, client.base_url, client.organization, client.project, client.timeout
         if settings != self._settings:
@@ -128,6 +136,67 @@ class _RequestTemplates:
         request.headers["Content-Length"] = str(len(body))
         request.read()
         return request
+
+
+class Detour(NamedTuple):
+    """What is sent in the place of a request that came through `create`."""
+
+    path: str
+    body: Json
+    read: Callable[[Json], Json] | None = None
+    """For another API: turns the answer, or each of its events, into what `create` would have got."""
+
+
+Translate = Callable[[str, Json], Detour]
+"""From a request's path and body."""
+_detours: ContextVar[tuple[Any, Translate] | None] = ContextVar("detours", default=None)
+_READ = "swarm_read"
+
+
+def can_detour(client: Any) -> bool:
+    """Only one that we made can."""
+    return isinstance(getattr(client, "_process_response_data", None), partial)
+
+
+@contextmanager
+def detoured(client: Any, translate: Translate) -> Iterator[None]:
+    """Meanwhile, what this task sends is changed beneath any wrapper of the SDK's methods. None is any client of ours."""
+    outer = _detours.get()
+    _detours.set((client, translate))
+    try:
+        yield
+    finally:
+        _detours.set(outer)
+
+
+def _translation_for(client: Any, options: Any) -> Translate | None:
+    owner, translate = _detours.get() or (None, None)
+    if not translate or owner not in (None, client):
+        return None
+    came_through_create = (
+        options.url in ("/chat/completions", "/responses") and type(options.json_data) is dict
+    )
+    return translate if came_through_create else None
+
+
+def _build_detour(client: Any, translate: Translate, options: Any, **keywords: Any) -> Any:
+    """The SDK makes a shallow copy of the options for each try, so they may be changed."""
+    given = options.json_data | dict(options.extra_json or {})
+    given |= {key: list(given[key]) for key in ("messages", "input") if type(given.get(key)) is list}
+    options.url, body, read = translate(options.url, given)
+    options.headers = body.pop("extra_headers", {}) | dict(options.headers or {})
+    options.json_data, options.extra_json = body, None
+    if read:  # A key in any header but Authorization would go along.
+        options.follow_redirects = False
+    request = type(client)._build_request(client, options, **keywords)
+    request.extensions[_READ] = read
+    return request
+
+
+def _process_data(client_ref: Any, *, data: Any, response: Any, **keywords: Any) -> Any:
+    client, read = client_ref(), response.request.extensions.get(_READ)
+    data = read(data) if read else data
+    return type(client)._process_response_data(client, data=data, response=response, **keywords)
 
 
 @cache

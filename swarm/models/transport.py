@@ -5,7 +5,6 @@ client we therefore post the bytes through the SDK's own `request`, which keeps 
 Anything that mocks, wraps or instruments `create` must still see the call, so there we step aside.
 """
 
-import inspect
 from functools import cache, partial
 from typing import Any
 
@@ -179,8 +178,12 @@ def _decode(data: bytes) -> Json:
 def _keywords(resource: Any) -> frozenset[str]:
     if not resource.__module__.startswith("openai."):
         return frozenset()
-    parameters = inspect.signature(resource.create).parameters
-    return frozenset(parameters) if "extra_body" in parameters else frozenset()
+    # Not from the signature of `create`, which a mock or a wrapper may hide.
+    from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming as Chat
+    from openai.types.responses.response_create_params import ResponseCreateParamsStreaming as Responses
+
+    fields = (Responses if resource.__name__.endswith("Responses") else Chat).__annotations__
+    return frozenset({*fields, *SDK_OPTIONS, "extra_body"})
 
 
 def _sendable(request: Json) -> Json:

@@ -1,20 +1,21 @@
 """What an API that models speak must supply. A provider's row names its wire."""
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
 from ..base.effects import Flow
 from ..base.text import Json
-from ..errors import ModelError
-from .complaints import complaint_in
-from .refusals import RefusedError, refusal_of
 from .request import Request
 
 
 class Wire(ABC):
-    """Holds no state. Replies are read into Chat Completions shapes, which is all that the rest knows."""
+    """It never changes. Replies are read into Chat Completions shapes, which is all that the rest knows."""
+
+    @property
+    def resumes(self) -> bool:
+        """Whether its reply is the rest of a paused one."""
+        return False
 
     @abstractmethod
     def request(self, request: Request) -> Json:
@@ -35,22 +36,10 @@ class Wire(ABC):
     def note(self, message: Json, request: Request, body: Json) -> None:  # noqa: B027
         """Add to a reply what later requests need to know of the one that it answers."""
 
+    def resuming(self, message: Json) -> "Wire | None":
+        """The wire on which the same request gets the rest of a paused reply, if there is a way."""
+        return None
+
     def learn_from(self, error: Exception, request: Request, body: Json) -> bool:
         """Note on the endpoint how a refusal says to ask instead. True if asking again may now work."""
         return False
-
-    def is_outage(self, error: Exception) -> bool:
-        """Whether the model is down or rate-limited, so that another might answer."""
-        complaint = complaint_in(error)
-        if complaint and complaint.status and _is_outage_status(complaint.status):
-            return refusal_of(error) != "content"  # Gateways pass a policy's block on as their own failure.
-        if isinstance(error, RefusedError):
-            return False
-        if isinstance(error, ModelError):  # A reply that failed, unless it failed for what we sent.
-            return refusal_of(error) in (None, "unknown")
-        openai = sys.modules.get("openai")  # It is slow to import, and if nobody has, this is not its error.
-        return openai is not None and isinstance(error, openai.APIConnectionError)
-
-
-def _is_outage_status(status: int) -> bool:
-    return status in (408, 429) or status >= 500

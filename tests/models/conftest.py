@@ -2,12 +2,20 @@ import functools
 import ssl
 
 import pytest
+from openai.resources import chat, responses
 
 from swarm.models.providers import PROVIDERS, Provider
 from tests.models.fake_provider import FakeProvider
 from tests.models.rules import KEY_VARIABLES
+from tests.models.scenes import spied
 
 _ssl_context = functools.cache(ssl.create_default_context)
+
+
+@pytest.fixture(autouse=True)
+def certificates(monkeypatch):
+    """Thousands of clients are made here, and one reading of them will do."""
+    monkeypatch.setattr("ssl.create_default_context", _ssl_context)
 
 
 @pytest.fixture(scope="session")
@@ -22,9 +30,9 @@ def fake_providers():
 @pytest.fixture
 def serve(fake_providers, server, monkeypatch):
     """`serve("groq", *replies)` plays that provider, with its address and key in the environment."""
-    # Hundreds of clients are made here: spare each its certificates, and each retry its wait.
-    monkeypatch.setattr("ssl.create_default_context", _ssl_context)
+    # Spare each retry its wait.
     monkeypatch.setattr("openai._base_client.BaseClient._calculate_retry_timeout", lambda *args, **kwargs: 0)
+    monkeypatch.setattr("swarm.models.outages.FIRST_WAIT", 0)
 
     def serve(name, *replies):
         fake = fake_providers[name] = fake_providers.get(name) or FakeProvider(name)
@@ -36,6 +44,15 @@ def serve(fake_providers, server, monkeypatch):
         return fake.script(*replies)
 
     return serve
+
+
+@pytest.fixture
+def traced(monkeypatch):
+    """The keywords of each `create`, which is wrapped on the SDK's classes as tracers do it."""
+    seen = []
+    for kind in (chat.Completions, chat.AsyncCompletions, responses.Responses, responses.AsyncResponses):
+        monkeypatch.setattr(kind, "create", spied(kind.create, seen))
+    return seen
 
 
 @pytest.fixture

@@ -1,5 +1,7 @@
 """Replies cut into pieces, and what a consumer makes of a stream."""
 
+import functools
+
 from swarm import Agent, Provider
 from swarm.util import merge_chunk
 from tests.models import dialects
@@ -23,6 +25,15 @@ def responds(text):
 
 def on_responses(server):
     return Provider.named("openai", wire="responses", base_url=server.url)
+
+
+def spied(function, seen):
+    @functools.wraps(function)
+    def spy(*args, **kwargs):
+        seen.append(kwargs)
+        return function(*args, **kwargs)
+
+    return spy
 
 
 def weather_agent(ran, **fields):

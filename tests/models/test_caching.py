@@ -87,6 +87,21 @@ def test_a_mock_sees_the_messages_as_they_were_written():
     assert "prompt_cache_key" not in create.call_args.kwargs
 
 
+@pytest.mark.parametrize(
+    ("name", "model"), [("openai", None), ("openai", "gpt-6-sol"), ("openrouter", "anthropic/claude-5")]
+)
+def test_a_tracer_sees_no_markers_and_the_provider_still_gets_them(name, model, serve, mode, request):
+    server = serve(name, "OK", failure(503), "OK")
+    agent = Agent(instructions="Sell.", **{"model": model} if model else {})
+    mode.using(provider=at_home(name, server)).run(agent)
+    seen = request.getfixturevalue("traced")
+
+    mode.run(agent)
+
+    assert server.requests[0] == server.requests[1] == server.requests[2] and "cache" in str(server.requests)
+    assert len(seen) == 1 and "cache" not in str(seen)
+
+
 def test_markers_that_are_refused_are_not_sent_again(serve, mode):
     server = serve(
         "openai", failure(400, "prompt_cache_breakpoint is not supported on this model"), "OK", "OK"

@@ -56,6 +56,23 @@ def test_an_effort_is_added_only_where_nobody_chose(mode, server, fields, effort
     assert server.requests[0].get("reasoning_effort") == effort
 
 
+@pytest.mark.parametrize(
+    ("own", "effort"), [({}, "none"), ({"reasoning_effort": "low"}, "low"), ({"model": "m"}, None)]
+)
+def test_an_override_that_sends_swarms_own_request_gets_the_effort_too(mode, server, own, effort):
+    def get_chat_completion(agent, history, context_variables, model_override, stream, debug):
+        asked = {"model": model_override or agent.model, "messages": history, "stream": stream}
+        return mode.client.client.chat.completions.create(**asked | own)
+
+    async def on_the_loop(**given):
+        return await get_chat_completion(**given)
+
+    server.script("OK")
+    mode.client.get_chat_completion = on_the_loop if mode.is_async else get_chat_completion
+    assert mode.run(Agent()).text == "OK"
+    assert server.requests[0].get("reasoning_effort") == effort
+
+
 def test_named_it_stops_reasoning_only_where_nothing_else_takes_its_tools(mode, server):
     advice = Status(400, "Function tools with reasoning_effort are not supported. Use /v1/responses.")
     server.script(advice, call("refund", order_id="A-17"), "Done.")

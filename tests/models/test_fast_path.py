@@ -1,6 +1,5 @@
 """Posting bytes through the SDK must be indistinguishable from calling its `create`."""
 
-import functools
 import threading
 from types import SimpleNamespace
 from unittest import mock
@@ -12,6 +11,7 @@ from swarm import Agent
 from swarm.errors import ModelError
 from tests.models.dialects import delta
 from tests.models.fake_provider import STALL, Raw, failure
+from tests.models.scenes import spied
 from tests.modes import user
 
 SETTINGS = {
@@ -31,15 +31,6 @@ def add(a: int, b: int):
 
 def stock(mode, kind="OpenAI", **settings):
     return getattr(openai, f"Async{kind}" if mode.is_async else kind)(**settings)
-
-
-def spied(function, seen):
-    @functools.wraps(function)
-    def spy(*args, **kwargs):
-        seen.append(kwargs)
-        return function(*args, **kwargs)
-
-    return spy
 
 
 def test_a_stock_client_takes_the_fast_path(serve, mode):

@@ -4,6 +4,7 @@ import base64
 import itertools
 import json
 import random
+import zlib
 from unittest.mock import patch
 
 import anthropic
@@ -22,6 +23,7 @@ from tests.modes import user
 
 SONNET = "claude-sonnet-5-6"
 SEARCH = {"type": "web_search_20250305", "name": "web_search"}
+HOUR = {"type": "ephemeral", "ttl": "1h"}
 PAGE = {"url": "https://example.com/oslo", "title": "Oslo"}
 
 
@@ -84,6 +86,12 @@ def claude_server(serve, mode):
     server = serve("anthropic")
     mode.using(provider="anthropic")
     return server
+
+
+@pytest.fixture(params=["plain", "traced"])
+def either_way(request):
+    if request.param == "traced":
+        request.getfixturevalue("traced")
 
 
 def test_the_test_server_refuses_what_the_sdks_types_do(serve):
@@ -219,7 +227,7 @@ def test_a_conversation_from_the_compatible_endpoint_goes_on(serve, mode, tmp_pa
     assert kinds(server.requests[2]) == [["text"], ["tool_use"], ["tool_result"], ["text"], ["text"]]
 
 
-def test_a_client_that_is_passed_or_mocked_stays_on_chat_completions(serve):
+def test_a_client_that_is_passed_stays_on_chat_completions_and_a_mock_catches_the_call(serve):
     server = serve("anthropic", "OK")
     with openai.OpenAI(base_url=server.url, api_key=server.key) as own:
         Swarm(own, provider="anthropic").run(agent(), user())
@@ -228,7 +236,43 @@ def test_a_client_that_is_passed_or_mocked_stays_on_chat_completions(serve):
     assert server.paths == ["/v1/chat/completions"] and "cache_control" not in str(server.requests)
 
 
-def test_a_gateway_without_the_route_is_asked_on_chat_completions_from_then_on(claude_server, mode):
+def test_a_tracer_sees_each_call_and_changes_nothing_that_claude_gets(claude_server, mode, request):
+    settings = {"hosted_tools": [SEARCH], "thinking": {"type": "adaptive"}, "extra_headers": {"x-mine": "1"}}
+    searcher = agent(model_settings=settings | {"max_tokens": 99, "extra_body": {"service_tier": "auto"}})
+    claude_server.script(SEARCHING, "Done", Raw(OVERLOADED, status=529), SEARCHING, "Done")
+    plain = mode.run(searcher)
+    seen = request.getfixturevalue("traced")
+
+    watched = mode.run(searcher)
+
+    assert claude_server.requests[3:] == claude_server.requests[:2]
+    assert claude_server.paths == ["/v1/messages"] * 5
+    assert claude_server.headers[-1] | {"idempotency-key": 0} == claude_server.headers[1] | {
+        "idempotency-key": 0
+    }
+    assert watched.usage == plain.usage and watched.text == plain.text
+    assert [keywords["messages"][-1]["role"] for keywords in seen] == ["user", "tool"]
+    assert claude_server.key not in str(seen)
+    assert_stream_agrees(mode, watched)
+
+
+def test_a_tracer_of_the_clients_request_method_gets_a_chat_completion(serve, monkeypatch):
+    server, got, stock = serve("anthropic", "OK", Raw({"content": 7}), "Direct"), [], openai.OpenAI.request
+    monkeypatch.setattr(
+        openai.OpenAI, "request", lambda *args, **more: got.append(stock(*args, **more)) or got[-1]
+    )
+    client = Swarm(provider="anthropic")
+    assert client.run(agent(), user()).text == got[0].choices[0].message.content == "OK"
+    assert (got[0].id, got[0].model, got[0].usage.total_tokens) == ("msg_1", SONNET, 15)
+    with pytest.raises(ModelError, match="shape"):
+        client.run(agent(), user())
+    client.client.chat.completions.create(model=SONNET, messages=user())
+    assert server.paths == ["/v1/messages", "/v1/messages", "/v1/chat/completions"]
+
+
+def test_a_gateway_without_the_route_is_asked_on_chat_completions_from_then_on(
+    claude_server, mode, either_way
+):
     claude_server.script(Raw({"detail": "Not Found"}, status=404), "OK", "Again")
     assert [mode.run(agent()).text for _ in range(2)] == ["OK", "Again"]
     assert claude_server.paths == ["/v1/messages", "/v1/chat/completions", "/v1/chat/completions"]
@@ -253,7 +297,7 @@ def test_a_key_may_be_a_function(serve, mode):
     assert mode.using(provider="anthropic", api_key=lambda: server.key).run(agent()).text == "OK"
 
 
-def test_the_key_does_not_follow_a_redirect(claude_server, serve, mode):
+def test_the_key_does_not_follow_a_redirect(claude_server, serve, mode, either_way):
     elsewhere = serve("groq", "OK")
     claude_server.script(Raw({}, status=307, headers={"location": f"{elsewhere.url}/messages"}))
     with pytest.raises(openai.APIStatusError):
@@ -380,6 +424,7 @@ BUDGET = {"model_settings": {"thinking": {"type": "enabled", "budget_tokens": 20
         ("claude-opus-5", {"tool_choice": "add"}, 2, {"type": "tool", "name": "add"}),
         ("claude-haiku-5-5", {"tool_choice": "required"}, 2, {"type": "any"}),
         ("claude-sonnet-4-6", {"tool_choice": "add", **BUDGET}, 1, None),
+        ("claude-opus-5", {"model_settings": {"tool_choice": {"type": "any"}}}, 2, {"type": "any"}),
         ("claude-fable-5-2", {"tool_choice": "add"}, 1, None),
         (SONNET, {"tool_choice": "required"}, 2, None),
         (SONNET, {"tool_choice": "none", "parallel_tool_calls": False}, 2, {"type": "none"}),
@@ -479,9 +524,7 @@ def test_a_changed_row_stays_at_the_address_that_the_environment_gives(serve):
     assert Provider.named("anthropic", base_url="http://localhost:1/v1").base_url == "http://localhost:1/v1"
 
 
-@pytest.mark.parametrize(
-    "mute", [sent(claude.thinking), sent(), sent(claude.thinking, stop_reason="pause_turn")]
-)
+@pytest.mark.parametrize("mute", [sent(claude.thinking), sent(), sent(stop_reason="pause_turn")])
 def test_a_reply_with_no_answer_is_asked_for_again(mute, claude_server, mode):
     claude_server.script(mute, "OK")
     assert mode.run(agent()).text == "OK"
@@ -492,7 +535,11 @@ OVERLOADED = {"type": "error", "error": {"type": "overloaded_error", "message": 
 
 @pytest.mark.parametrize(
     "outage",
-    [[Raw(OVERLOADED, status=529)] * 3, [Raw(OVERLOADED, [b"event: error\n", OVERLOADED])], [Raw(DROP)] * 3],
+    [
+        [Raw(OVERLOADED, status=529)] * 3,
+        [Raw(OVERLOADED, [b"event: error\n", OVERLOADED])] * 3,
+        [Raw(DROP)] * 3,
+    ],
     ids=["529", "inside a 200", "dropped"],
 )
 def test_an_outage_goes_to_the_fallback(outage, claude_server, mode):
@@ -500,8 +547,87 @@ def test_an_outage_goes_to_the_fallback(outage, claude_server, mode):
     assert mode.run(agent(fallback="claude-haiku-5-5")).record.steps[-1].model == "claude-haiku-5-5"
 
 
+def begun(*blocks, then):
+    """A stream that has reported its input, and gets no further than these blocks."""
+    whole = claude.reply({"model": SONNET}, list(blocks))
+    return Raw(OVERLOADED, [*list(claude.events(whole))[:-2], *then])
+
+
+def test_an_overload_before_any_text_is_waited_out(claude_server, mode, either_way):
+    claude_server.script(begun(then=[OVERLOADED]), begun(then=[OVERLOADED]), "OK")
+    response = mode.run(agent())
+    assert response.text == "OK" and len(response.record.steps) == 1
+    assert response.usage.prompt_tokens == (30 if mode.stream else 10)
+
+
+@pytest.mark.parametrize("mode", ["sync-stream", "async-stream"], indirect=True)
+def test_an_overload_after_text_is_not(claude_server, mode):
+    claude_server.script(begun(text("Hal"), then=[OVERLOADED]), "Never asked")
+    with pytest.raises(ModelError, match="Overloaded"):
+        mode.run(agent())
+    assert len(claude_server.requests) == 1
+
+
+@pytest.mark.parametrize("mode", ["sync-stream", "async-stream", "overridden-async-stream"], indirect=True)
+@pytest.mark.parametrize("end", [[DROP], []], ids=["dropped", "just ends"])
+def test_a_stream_that_was_cut_and_asked_again_is_paid_for(end, claude_server, mode):
+    claude_server.script(begun(then=end), "OK")
+    assert mode.run(agent()).usage.total_tokens == 11 + 15
+
+
+SEARCHED = {"type": "web_search_tool_result", "tool_use_id": "srvtoolu_1", "content": [FOUND]}
+ASKED = {"type": "server_tool_use", "id": "srvtoolu_1", "name": "web_search", "input": {"query": "Oslo"}}
+
+
+def test_a_paused_turn_is_continued_and_becomes_one_message(claude_server, mode, either_way):
+    container = {"id": "container_1", "expires_at": "2027-01-01T00:00:00Z"}
+    claude_server.script(
+        sent(claude.thinking, text("Searching `oslo`"), ASKED, stop_reason="pause_turn", container=container),
+        sent(SEARCHED, text("So "), stop_reason="pause_turn"),
+        sent(text("it rains", citations=[CITED]), claude.thinking, use("toolu_1", a=1, b=2)),
+        "Done",
+    )
+
+    response = mode.run(agent(model_settings={"hosted_tools": [SEARCH]}))
+
+    said, (first, second, third, fourth) = response.messages[0], claude_server.requests
+    assert said["content"] == "Searching `oslo`\n\nSo it rains" and "paused_turn" not in said
+    assert said["reasoning_content"] == claude.THOUGHT * 2
+    assert said["annotations"][0]["url_citation"]["start_index"] == said["content"].index("it rains")
+    assert second["messages"][:-1] == third["messages"][:-1] == first["messages"]
+    assert [body.get("container") for body in claude_server.requests] == [None, *["container_1"] * 2, None]
+    so_far = ["thinking", "text", "server_tool_use", "web_search_tool_result", "text"]
+    assert (kinds(second)[1], kinds(third)[1]) == (so_far[:3], so_far)
+    assert kinds(fourth)[1] == [*so_far, "text", "thinking", "tool_use"]
+    assert [step.usage.total_tokens for step in response.record.steps if step.usage] == [45, 15]
+    assert_stream_agrees(mode, response)
+
+
+def test_a_turn_that_is_paused_for_ever_is_no_answer_and_is_paid_for(claude_server, mode, monkeypatch):
+    monkeypatch.setattr("swarm.models.exchange.MOST_PAUSES", 2)
+    claude_server.model = lambda body: sent(ASKED, SEARCHED, stop_reason="pause_turn")
+    with pytest.raises(ModelError, match="paused") as caught:
+        mode.run(agent())
+    assert len(claude_server.requests) == 3 and caught.value.response_so_far.usage.total_tokens == 45
+
+
+def test_the_result_of_a_call_that_failed_is_marked(claude_server, mode):
+    claude_server.script([("add", {"a": 1, "b": 2}), ("add", {"a": "x"}), ("fail", {})], "Sorry")
+    mode.run(agent(functions=[add, tool(name="fail")(lambda: 1 / 0)]))
+    results = claude_server.requests[1]["messages"][-1]["content"]
+    assert [result.get("is_error") for result in results] == [None, True, True]
+
+
+def test_each_message_of_a_prompt_is_checksummed_once(claude_server, mode):
+    claude_server.script("One", "Two")
+    history = user() + mode.run(agent()).messages + user()
+    with patch("swarm.models.messages_turns.zlib", wraps=zlib) as counting:
+        mode.run(agent(), history)
+    assert counting.crc32.call_count == len(["tools", "system", *history])
+
+
 def test_an_error_inside_a_reply_keeps_its_code(claude_server, mode):
-    claude_server.script(Raw(OVERLOADED, [OVERLOADED]))
+    claude_server.model = lambda body: Raw(OVERLOADED, [OVERLOADED])
     with pytest.raises(ModelError, match="Overloaded") as caught:
         mode.run(agent())
     assert caught.value.code == "overloaded_error"
@@ -538,16 +664,12 @@ def test_an_agent_that_comes_back_after_many_turns_marks_where_its_cache_ended(s
 @pytest.mark.parametrize(
     ("row", "settings", "content", "markers"),
     [
-        (
-            {},
-            {"cache_control": {"type": "ephemeral", "ttl": "1h"}},
-            "Hi",
-            [{"type": "ephemeral", "ttl": "1h"}] * 2,
-        ),
+        ({}, {"cache_control": HOUR}, "Hi", [HOUR] * 2),
+        ({}, {"extra_body": {"cache_control": HOUR}}, "Hi", [HOUR] * 2),
         ({}, {}, [text("Book", cache_control={"type": "ephemeral"}), text("Hi")], [{"type": "ephemeral"}]),
         ({"caching": {}}, {}, "Hi", []),
     ],
-    ids=["a longer life", "the app's own", "off"],
+    ids=["a longer life", "in extra_body", "the app's own", "off"],
 )
 def test_the_markers_can_be_changed(row, settings, content, markers, serve):
     server = serve("anthropic", "OK")

@@ -40,22 +40,22 @@ def fail(serve):
     return fail
 
 
-@plain_and_streamed
 @pytest.mark.parametrize("name", BODIES)
-def test_an_error_with_a_status(name, stream, fail):
+def test_an_error_with_a_status(name, fail):
     kind, status, body = BODIES[name]
-    error, refusal, outage = fail(Raw(body, status=status), stream)
-    assert (error.status_code, refusal, outage) == (status, kind, status == 429 or status >= 500)
+    for stream in (False, True):
+        error, refusal, outage = fail(Raw(body, status=status), stream)
+        assert (error.status_code, refusal, outage) == (status, kind, status == 429 or status >= 500)
 
 
-@plain_and_streamed
 @pytest.mark.parametrize("name", [name for name, (_, _, body) in BODIES.items() if type(body) is not bytes])
-def test_the_same_error_relayed_inside_a_200(name, stream, fail):
+def test_the_same_error_relayed_inside_a_200(name, fail):
     kind, status, body = BODIES[name]
     relayed = error_bodies.relayed(body, status)
-    error, refusal, outage = fail(Raw(relayed, [relayed]), stream)
-    assert (error.code, refusal) == (str(status), kind)
-    assert outage == (kind not in RECOVERABLE or status == 429 or status >= 500)
+    for stream in (False, True):
+        error, refusal, outage = fail(Raw(relayed, [relayed]), stream)
+        assert (error.code, refusal) == (str(status), kind)
+        assert outage == (kind not in RECOVERABLE or status == 429 or status >= 500)
 
 
 OVERFLOW = {"code": 400, "message": "the request exceeds the available context size"}

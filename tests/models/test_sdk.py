@@ -1,17 +1,22 @@
 """What rests on the SDK's insides must equal what its public ways give, and outlive their renaming."""
 
+import inspect
 import re
 import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest import mock
 
 import openai
 import pytest
+from openai.resources.chat import Completions
+from openai.resources.responses import AsyncResponses
 
 import swarm
 from swarm import Agent
 from swarm.models.sdk import make_client
+from swarm.models.transport import _keywords
 
 
 def sent_with_and_without_templates(mode, server, change):
@@ -81,6 +86,13 @@ def test_openais_headers_neither_reach_another_provider_nor_displace_its_own(nam
     [headers] = server.headers
     assert "only-for-openai" not in str(headers)
     assert (headers["authorization"], headers["content-type"]) == (f"Bearer {server.key}", "application/json")
+
+
+@pytest.mark.parametrize("resource", [Completions, AsyncResponses])
+def test_the_keywords_of_create_are_known_even_if_they_are_first_needed_under_a_mock(resource):
+    with mock.patch.object(resource, "create"):
+        known = _keywords.__wrapped__(resource)
+    assert known == inspect.signature(resource.create).parameters.keys() - {"self"}
 
 
 def test_only_one_file_uses_the_sdks_private_parts():

@@ -14,7 +14,7 @@ from tests.modes import user
 
 
 class Terse(Wire):
-    """An API with its own path, body, events and sign of overload."""
+    """An API with its own path, body and events."""
 
     def request(self, request):
         return {"model": request.model, "say": request.history[-1]["content"], "stream": request.stream}
@@ -28,21 +28,18 @@ class Terse(Wire):
     def stream_reader(self):
         return lambda event: {"choices": [{"delta": {"content": event["said"]}, "finish_reason": "stop"}]}
 
-    def is_outage(self, error):
-        return getattr(error, "status_code", None) == 420
-
 
 def test_another_wire_needs_only_a_class_and_a_row(serve, mode, monkeypatch):
     monkeypatch.setitem(WIRES, "terse", Terse())
     monkeypatch.setattr("tests.models.rules.check_chat", lambda name, body: None)
-    server = serve("groq", failure(420), Raw({"said": "Hello"}, [{"said": "Hello"}]))
+    server = serve("groq", *[failure(503)] * 3, Raw({"said": "Hello"}, [{"said": "Hello"}]))
     row = Provider("acme", server.url, api_key=server.key, wire="terse")
 
     response = mode.using(provider=row).run(Agent(model="large", fallback="small"))
 
     assert response.messages[-1]["content"] == "Hello"
-    assert server.paths == ["/v1/terse"] * 2
-    assert server.requests[1] == {"model": "small", "say": "Hi", "stream": mode.stream}
+    assert server.paths == ["/v1/terse"] * 4
+    assert server.requests[3] == {"model": "small", "say": "Hi", "stream": mode.stream}
 
 
 def test_an_unknown_wire_lists_the_known(mode, server):

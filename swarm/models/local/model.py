@@ -114,10 +114,8 @@ def _read(stream: Iterable[Any], messages: list[Json], tools: list[Json], held: 
             if reason == "stop" and not calls:
                 rest, calls, reason = _read_markup(held, tools)
                 text += rest
-            if any(
-                _is_quotation(*call, messages) for call in calls
-            ):  # As a lost call, it is asked for again.
-                calls, reason = [], "tool_calls"
+            if any(_is_quotation(*call, messages) for call in calls):
+                calls, reason = [], "tool_calls"  # As a lost call, it is asked for again.
         delta = {
             "role": "assistant",
             "content": text,

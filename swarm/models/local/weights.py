@@ -57,9 +57,8 @@ class CachedWeights:
         start(quantization=QUANTIZATION, write_uqff=str(self._folder / "weights.uqff"))
         checksums = self._folder / _CHECKSUMS
         checksums.write_text(json.dumps(self._checksums()), "utf-8")  # Last, so it vouches for whole files.
-        for (
-            file
-        ) in self._folder.iterdir():  # mistralrs ignores the umask, and an image may run as another user.
+        # mistralrs ignores the umask, and an image may run as another user.
+        for file in self._folder.iterdir():
             shutil.copymode(checksums, file)
 
     def _checksums(self) -> dict[str, int]:
