@@ -36,6 +36,7 @@ def ask_aside(run: Run, dialogue: Dialogue, agent: Agent, question: Any) -> Flow
         try:
             reply = yield from attempt.ask()
         except Exception as error:
+            attempt.count_usage_of(error)
             step = attempt.step(None, type(error).__name__)
             yield from run.commit_aside(step, attempt.spent(step, None))
             if not exchange.may_fall_back(outage := error, seam.sent, False):

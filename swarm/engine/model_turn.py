@@ -16,7 +16,7 @@ from ..base.set_aside import described, notes_for, with_cuts
 from ..base.text import Json, legal_name
 from ..errors import ArgumentError, Blocked, UsageError
 from ..models import exchange
-from ..models.endings import CUT_SHORT, NoAnswerError
+from ..models.endings import CUT_SHORT
 from ..models.merging import Reply
 from ..models.refusals import refusal_of
 from ..models.request import Request
@@ -89,6 +89,7 @@ class Attempt:
         """Whether the consumer has seen any of it. After that, nothing is tried again."""
         self._watch = Stopwatch()
         self.usages: list[Json | None] = []
+        self._counted: Exception | None = None
 
     def ask(self) -> Flow[Reply]:
         self.run.know_keys(self.request.endpoint)
@@ -135,6 +136,12 @@ class Attempt:
     def spent(self, step: Step, reply: Reply | None) -> entries.Spent:
         return budget.spent(self.run.options, step, self.seam.sent, reply)
 
+    def count_usage_of(self, error: Exception) -> None:
+        """What a call that failed had reported by then. One error passes here from each side of the middleware."""
+        if error is not self._counted and isinstance(usage := getattr(error, "usage", None), dict):
+            self._counted = error
+            self.usages.append(usage)
+
     def commit_failure(self, step: Step) -> Flow[None]:
         return self.run.commit({"kind": "failure", **self.spent(step, None)}, step)
 
@@ -161,7 +168,11 @@ class Attempt:
             request = replace(
                 request, tools=[tool for tool in request.tools if tool.name in asked or not tool.gates]
             )
-        reply = yield from exchange.ask(self._as_received(request), self.seam.agent.name)
+        try:
+            reply = yield from exchange.ask(self._as_received(request), self.seam.agent.name)
+        except Exception as error:
+            self.count_usage_of(error)
+            raise
         self.usages.append(reply.usage)
         return reply
 
@@ -189,8 +200,7 @@ def _ask_one_model(run: Run, dialogue: Dialogue, request: Request) -> Flow[tuple
             attempt.shown = False
             return attempt, Reply({"content": str(error)}, "blocked")
         except Exception as error:
-            if isinstance(error, NoAnswerError):
-                attempt.usages.append(error.usage)
+            attempt.count_usage_of(error)
             yield from attempt.commit_failure(attempt.step(None, type(error).__name__))
             if attempt.shown or not (refusal := refusal_of(error)):
                 return attempt, error

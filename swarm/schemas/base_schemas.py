@@ -87,6 +87,8 @@ class UsageInfo(Schema):
     cached_tokens: Tokens = None
     reasoning_tokens: Tokens = None
     cache_write_tokens: Tokens = None
+    cache_write_1h_tokens: Tokens = None
+    """Those of the writes that are kept for an hour, at a higher price."""
 
     def _price_by(self, bills: tuple[Bill, ...]) -> None:
         """Where copies and pickles keep them. To declare a private attribute would double what one costs."""

@@ -11,7 +11,7 @@ from .base_schemas import AgentChatCompletionResponse, Bill, ChatMessageResponse
 Counts = dict[str, int]
 """The fields of a `UsageInfo`."""
 _COUNTS = ("prompt_tokens", "completion_tokens", "total_tokens")
-_DETAILS = ("cached_tokens", "reasoning_tokens", "cache_write_tokens")
+_DETAILS = ("cached_tokens", "reasoning_tokens", "cache_write_tokens", "cache_write_1h_tokens")
 
 
 class Step(Schema):
@@ -157,6 +157,7 @@ def reported_usage(usage: dict[str, Any] | None) -> Counts | None:
             "cache_write_tokens": prompt_details.get(
                 "cache_write_tokens", usage.get("cache_creation_input_tokens")
             ),
+            "cache_write_1h_tokens": prompt_details.get("cache_write_1h_tokens"),
             "reasoning_tokens": (usage.get("completion_tokens_details") or {}).get("reasoning_tokens"),
         }
         counts |= {name: count for name, count in details.items() if _is_count(count)}
