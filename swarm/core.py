@@ -22,6 +22,8 @@ from .types import Result as Result
 from .types import Snapshot
 
 Context = Mapping[Any, Any] | None
+_SWARM_OPTIONS: Json = {"model_override": None, "max_turns": inf, "execute_tools": True}
+"""All that an override of `run_and_stream` can take."""
 
 
 class RunOptions(TypedDict, total=False):
@@ -93,8 +95,12 @@ class Swarm(SwarmMethods):
             max_turns: float = inf, stream: bool = False, debug: bool = False,
             *swarm_order: Any, **options: Unpack[RunOptions]) -> Response | Stream:
         """Converse until an agent answers, a call waits for a decision, or a limit is reached."""
+        named = _named(max_turns, swarm_order) | options
+        if stream and named.keys() <= _SWARM_OPTIONS.keys() and type(self).run_and_stream is not Swarm.run_and_stream:
+            given: Json = {"agent": agent, "messages": messages, "context_variables": context_variables or {}}
+            return self.run_and_stream(**given, debug=debug, **_SWARM_OPTIONS | named)
         run = self._new_run(stream, debug)
-        flow = self._run_flow(run, agent, messages, context_variables, **_named(max_turns, swarm_order) | options)
+        flow = self._run_flow(run, agent, messages, context_variables, **named)
         return Stream(run, flow) if stream else finish(flow)
 
     @overload

@@ -52,6 +52,19 @@ def test_debug_print(capsys):
     assert capsys.readouterr().out.endswith("] shown 1\n")
 
 
+def test_a_streamed_run_goes_through_an_override_of_run_and_stream(server):
+    class Shouting(Swarm):
+        def run_and_stream(
+            self, agent, messages, context_variables, model_override, debug, max_turns, execute_tools
+        ):
+            for chunk in super().run_and_stream(agent, messages, context_variables, model_override):
+                yield chunk | {"content": (chunk.get("content") or "").upper()}
+
+    server.script("Hello")
+    chunks = Shouting().run(Agent(), [{"role": "user", "content": "Hi"}], model_override="other", stream=True)
+    assert "".join(chunk["content"] for chunk in chunks) == "HELLO" and server.requests[0]["model"] == "other"
+
+
 def test_run_and_stream_feeds_merge_chunk(server):
     server.script(["Let me see.", call("weather", city="Oslo"), call("weather", city="Rome")])
     calls = defaultdict(lambda: {"function": {"arguments": "", "name": ""}, "id": "", "type": ""})

@@ -15,6 +15,7 @@ import aiohttp
 import httpx2
 import openai
 
+from .certificates import ssl_context
 from .heads import LARGEST_ERROR, LARGEST_HEAD
 
 _FAILURES = (aiohttp.ClientError, TimeoutError)
@@ -29,7 +30,8 @@ def _timeout(pool: float | None, connect: float | None) -> aiohttp.ClientTimeout
 
 class DirectClient(openai.DefaultAioHttpClient):
     def __init__(self) -> None:
-        super().__init__()
+        self._ssl_context = ssl_context()
+        super().__init__(verify=self._ssl_context)
         self._proxied = not getproxies().keys().isdisjoint(("http", "https", "all"))
         self._last_headers: tuple[list[tuple[bytes, bytes]], list[tuple[str, str]]] = [], []
 
@@ -39,7 +41,7 @@ class DirectClient(openai.DefaultAioHttpClient):
         connector = aiohttp.TCPConnector(
             limit=limits.max_connections or 0,
             keepalive_timeout=limits.keepalive_expiry,
-            ssl=httpx2.create_ssl_context(),
+            ssl=self._ssl_context,
         )
         # httpx asked for the encodings, so it decodes them. It keeps the cookies too, as in a sync client.
         return aiohttp.ClientSession(

@@ -31,6 +31,8 @@ def make_client(base_url: str, key: str | KeySource, *, is_async: bool, for_open
     """The SDK reads OpenAI's variables for any address. Unless it is `for_openai`, that is undone."""
     import openai
 
+    from .certificates import ssl_context
+
     headers = None if for_openai else _without_openais_headers(key if isinstance(key, str) else "none")
     settings: Json = {"api_key": key, "base_url": base_url, "default_headers": headers}
     if isinstance(key, KeySource):
@@ -43,7 +45,7 @@ def make_client(base_url: str, key: str | KeySource, *, is_async: bool, for_open
         http = DirectClient()
         client = openai.AsyncOpenAI(**settings, http_client=http)
     else:
-        http = openai.DefaultHttpxClient()
+        http = openai.DefaultHttpxClient(verify=ssl_context())
         with suppress(AttributeError):
             pool = http._transport._pool
             pool._network_backend = OneWriteBackend(pool._network_backend)

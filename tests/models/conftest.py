@@ -1,5 +1,3 @@
-import functools
-import ssl
 
 import pytest
 from openai.resources import chat, responses
@@ -8,14 +6,6 @@ from swarm.models.providers import PROVIDERS, Provider
 from tests.models.fake_provider import FakeProvider
 from tests.models.rules import KEY_VARIABLES
 from tests.models.scenes import spied
-
-_ssl_context = functools.cache(ssl.create_default_context)
-
-
-@pytest.fixture(autouse=True)
-def certificates(monkeypatch):
-    """Thousands of clients are made here, and one reading of them will do."""
-    monkeypatch.setattr("ssl.create_default_context", _ssl_context)
 
 
 @pytest.fixture(scope="session")
