@@ -277,15 +277,25 @@ async def called(function: Callable[..., Any], *arguments: Any, for_store: bool 
     return await _call(Do(partial(function, *arguments), for_store=for_store))
 
 
-def before_first_chunk(flow: Flow[T], notice: Callable[[], Any]) -> Flow[T]:
-    """The flow, with `notice` called just before it yields its first chunk. Later ones cost nothing."""
+def watched(flow: Flow[T], is_enough: Callable[[Json], bool]) -> Flow[T]:
+    """The flow, with `is_enough` asked just before each chunk until it says yes. Later ones cost nothing."""
     with closing(flow):
-        chunk, value = yield from _until_chunk(flow)
-        if chunk is None:
-            return value  # type: ignore[no-any-return]
-        notice()
-        yield chunk
+        is_over = False
+        while not is_over:
+            chunk, value = yield from _until_chunk(flow)
+            if chunk is None:
+                return value  # type: ignore[no-any-return]
+            is_over = is_enough(chunk)
+            yield chunk
         return (yield from flow)
+
+
+def before_first_chunk(flow: Flow[T], notice: Callable[[], Any]) -> Flow[T]:
+    def is_enough(chunk: Json) -> bool:
+        notice()
+        return True
+
+    return watched(flow, is_enough)
 
 
 def each_chunk(flow: Flow[T], take: Callable[[Json], Flow[None]]) -> Flow[T]:

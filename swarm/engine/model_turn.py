@@ -7,7 +7,7 @@ from dataclasses import replace
 from math import inf
 from typing import Any, cast
 
-from ..base.effects import Flow, before_first_chunk
+from ..base.effects import Flow, watched
 from ..base.messages import Message
 from ..base.receiving import as_seen_by
 from ..base.retreat import Retreat
@@ -72,7 +72,8 @@ def _commit_reply(run: Run, dialogue: Dialogue, attempt: Attempt, reply: Reply) 
     became_text = _judge_output(run, dialogue, entry)
     then = run.next_agent(dialogue, entry) if entry["stop"] == "answer" else None
     yield from run.commit(entry, step, then=then)
-    if run.streams(dialogue) and (became_text or not attempt.shown):
+    is_silent_refusal = entry["stop"] == "refusal" and not attempt.has_spoken
+    if run.streams(dialogue) and (became_text or is_silent_refusal or not attempt.shown):
         yield from _chunks_of(entry["message"], entry["message"]["sender"])
 
 
@@ -87,6 +88,8 @@ class Attempt:
         )
         self.shown = False
         """Whether the consumer has seen any of it. After that, nothing is tried again."""
+        self.has_spoken = False
+        """Whether that was more than reasoning. Some wires give a refusal's text only with the ending."""
         self._watch = Stopwatch()
         self.usages: list[Json | None] = []
         self._counted: Exception | None = None
@@ -103,7 +106,7 @@ class Attempt:
             if seam.layers
             else exchange.ask(self._as_received(request), seam.agent.name)
         )
-        return before_first_chunk(asking, self._note_shown) if self.request.stream else asking
+        return watched(asking, self._note_shown) if self.request.stream else asking
 
     def step(self, reply: Reply | None, error: str | None = None) -> Step:
         sent, speaker = self.seam.sent, self.seam.agent.name
@@ -185,8 +188,10 @@ class Attempt:
         self.seam.sent = request
         return request
 
-    def _note_shown(self) -> None:
+    def _note_shown(self, chunk: Json) -> bool:
         self.shown = True
+        self.has_spoken = bool(chunk.get("content") or chunk.get("refusal"))
+        return self.has_spoken or bool(chunk.get("tool_calls"))
 
 
 def _ask_one_model(run: Run, dialogue: Dialogue, request: Request) -> Flow[tuple[Attempt, Reply | Exception]]:
@@ -290,6 +295,8 @@ def _judge_output(run: Run, dialogue: Dialogue, entry: entries.Reply) -> bool:
 def _chunks_of(message: Message, speaker: str) -> list[Json]:
     """For a message that did not come as a stream."""
     start, delta, end = exchange.whole_message_chunks(message["content"], speaker)
+    if not message["content"] and (refusal := message.get("refusal")):
+        delta["refusal"] = refusal
     if calls := message["tool_calls"]:
         delta["tool_calls"] = [{**call, "index": index} for index, call in enumerate(calls)]
     return [start, delta, end]
