@@ -7,7 +7,6 @@ from typing import Self
 
 from .agent import Agent
 from .base.effects import Flow, drive, drive_async, finish, finish_async
-from .base.messages import text_of
 from .base.text import Json, well_formed
 from .engine.client import BEGUN
 from .engine.run import Run
@@ -38,24 +37,24 @@ class _RunView:
 
 
 class _Speech:
+    """Makes of the chunks what `Response.text` makes of the messages."""
+
     def __init__(self) -> None:
-        self._gap = self._half = ""
+        self._held = ""
         self._has_spoken = self._message_has_text = False
 
     def of(self, chunk: Json) -> str:
-        text = chunk.get("content") or chunk.get("refusal")
         if chunk.get("delim") == "start":
-            self._gap, self._message_has_text = "\n\n" * self._has_spoken, False
-        elif (
-            "response" in chunk and chunk["response"].stop_reason == "refusal" and not self._message_has_text
-        ):
-            text = text_of(chunk["response"].messages[-1]) if chunk["response"].messages else ""
-        if not text:
+            self._held, self._message_has_text = "\n\n" * self._has_spoken, False
+        if not (piece := chunk.get("content") or chunk.get("refusal")):
             return ""
-        self._message_has_text = True
-        text, self._gap, self._half, self._has_spoken = self._gap + self._half + text, "", "", True
+        if not self._message_has_text and piece.isspace():  # The message may hold nothing else.
+            self._held += piece
+            return ""
+        text, self._held = self._held + piece, ""
+        self._has_spoken = self._message_has_text = True
         if "\ud800" <= text[-1] <= "\udbff":  # The chunk ends inside an emoji.
-            text, self._half = text[:-1], text[-1]
+            text, self._held = text[:-1], text[-1]
         return well_formed(text)
 
 

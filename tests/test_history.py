@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from swarm import Agent, tool
 from swarm.base.shared_history import SharedHistory
-from swarm.history import estimate_tokens, last_exchanges, no_tool_traffic, token_cap
+from swarm.history import estimate_tokens, last_exchanges, no_tool_traffic, token_cap, visible
 from swarm.testing import call
 from tests.modes import user
 
@@ -104,3 +104,11 @@ def test_a_careless_filter_harms_neither_the_request_nor_the_history(mode, serve
     mode.run(Agent(history=careless), history)
     assert [each["content"] for each in server.requests[0]["messages"][1:]] == ["Done", "changed"]
     assert history == [*exchange("a"), *user()]
+
+
+def test_a_persons_reply_can_be_told_from_an_agents():
+    replies = [
+        {"role": "assistant", "content": "Wait."},
+        {"role": "assistant", "content": "Hi.", "by": "Dana"},
+    ]
+    assert visible([each | {"sender": "Desk"} for each in replies]) == replies

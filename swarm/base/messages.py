@@ -117,18 +117,20 @@ def said(messages: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
     """The messages in which agents spoke to the user. An answer that was sent back for correction is none."""
     for position, message in enumerate(messages, 1):
         corrected = position < len(messages) and messages[position].get("correction")
-        if message["role"] == "assistant" and text_of(message) and not corrected:
+        if message["role"] == "assistant" and text_of(message).strip() and not corrected:
             yield message
 
 
 def visible(messages: Sequence[Mapping[str, Any]]) -> list[Json]:
-    """What a chat window shows: the role and content of what the user wrote and was told."""
-    spoken = set(map(id, said(messages)))
-    return [
-        {"role": each["role"], "content": text_of(each) if id(each) in spoken else each.get("content")}
-        for each in messages
-        if id(each) in spoken or is_from_user(each)
-    ]
+    """What a chat window shows: the role and content of what the user wrote and was told, and a person's `by`."""
+    spoken, shown = set(map(id, said(messages))), []
+    for message in messages:
+        if id(message) in spoken:
+            signed = {"by": message["by"]} if "by" in message else {}
+            shown.append({"role": "assistant", "content": text_of(message), **signed})
+        elif is_from_user(message):
+            shown.append({"role": "user", "content": message.get("content")})
+    return shown
 
 
 def text_of(message: Mapping[str, Any]) -> str:

@@ -53,7 +53,8 @@ def test_a_person_lists_reads_replies_and_hands_back(start, server, stream):
     assert waiting.items() >= (ALICES | {"agent": "Desk"}).items()
     assert web.get("/v1/desk/conversation", "staff", params=ALICES).json()["messages"] == [user("Help")]
     assert web.post("/v1/desk/reply", ALICES | {"content": "Here.", "by": "Dana"}, "staff").status_code == 200
-    assert web.get("/v1/conversations/c", "alice").json()["messages"] == [user("Help"), assistant("Here.")]
+    reply = assistant("Here.") | {"by": "Dana"}
+    assert web.get("/v1/conversations/c", "alice").json()["messages"] == [user("Help"), reply]
     for path, body in [
         ("hand_back", {"agent": "Nobody"}),
         ("reply", {"content": " "}),
