@@ -14,6 +14,7 @@ from .base.effects import Flow as Flow
 from .base.messages import transcript
 from .base.secrets import Masker
 from .base.text import Json, clip, printable
+from .base.unstarted import expect
 from .errors import UsageError
 from .models.merging import Reply as Reply
 from .models.request import Request as Request
@@ -87,9 +88,6 @@ class Turn(Protocol):
     def ask(self, agent: Agent, question: str | Sequence[Json]) -> Flow[str]:
         """`yield from turn.ask(...)` gives an agent's reply: one model call, with no tools, counted in usage."""
 
-    def drop_unasked(self) -> bool:
-        """Whether an `ask` since the last look was never handed to `yield from`."""
-
 
 @dataclass(slots=True)
 class ToolCall:
@@ -122,7 +120,11 @@ class Event:
 
 def wait(function: Callable[..., Any], /, *arguments: Any, **keywords: Any) -> Flow[Any]:
     """`yield from wait(f, x)` gives `f(x)`, called as a tool is: awaited, or kept off the event loop."""
-    return (yield Do(partial(function, *arguments, **keywords)))
+    return expect(_doing(partial(function, *arguments, **keywords)))
+
+
+def _doing(function: Callable[[], Any]) -> Flow[Any]:
+    return (yield Do(function))
 
 
 process_wide: list[Middleware] = []
@@ -140,7 +142,6 @@ def everywhere(middleware: Middleware) -> Iterator[None]:
 
 def checked(given: Any) -> list[Middleware]:
     """One or several, as a list."""
-
     several = as_list(given)
     for each in several:
         if not isinstance(each, Middleware):

@@ -311,3 +311,44 @@ def test_a_delegation_that_has_ended_cannot_be_run_again(mode, server):
     server.script(call("ask_b", task="x"), "Bad.")
     with pytest.raises(UsageError, match="twice for ask_b"):
         mode.run(Agent(functions=[Agent(name="B").as_tool()]), "Hi", middleware=[layer(call=twice)])
+
+
+def forgets_a_check(turn, given, inward):
+    if not wait(lambda: False):
+        raise ToolError("Not allowed.")
+    return inward(given)
+
+
+def takes_it_for_a_yes(turn, given, inward):
+    if wait(lambda: False):
+        raise ToolError("Frozen.")
+    return (yield from inward(given))
+
+
+async def forgets_a_question(turn, tools):
+    turn.ask(Agent(), "May they?")
+    return tools
+
+
+@pytest.mark.parametrize(
+    "methods",
+    [
+        {"call": forgets_a_check},
+        {"model": forgets_a_check},
+        {"call": takes_it_for_a_yes},
+        {"tools": forgets_a_question},
+        {"event": lambda turn, event: wait(print) and None},
+    ],
+)
+def test_a_forgotten_yield_from_ends_the_run_before_anything_is_done(mode, server, teller, ran, methods):
+    server.script(call("pay", amount=5))
+    with pytest.raises(UsageError, match="Write `yield from`"):
+        mode.run(teller, middleware=layer(**methods))
+    assert not ran
+
+
+def test_a_wait_may_be_returned(mode, server):
+    async def model(turn, request, ask):
+        return wait(lambda: "Hello.")
+
+    assert mode.run(Agent(), middleware=layer(model=model)).text == "Hello."

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Awaitable, Callable, Collection, Sequence
 from dataclasses import replace
 from functools import partial
 from types import GeneratorType
@@ -15,6 +15,7 @@ from ..base.effects import Do, Flow
 from ..base.secrets import Masker
 from ..base.shared_history import SharedHistory
 from ..base.text import Json
+from ..base.unstarted import any_forgotten, expect
 from ..errors import UsageError
 from ..middleware import Ask, Event, Middleware, Reply, Request, RunCall, ToolCall
 from ..tools.results import as_result
@@ -44,7 +45,6 @@ class Seam:
     """A call's arguments: as the model wrote them, and as they were converted."""
     returned: Any
     """By the tool's function."""
-    _questions: tuple[Flow[str], ...] = ()
     ending: Exception | None = None
     """Raised around a call, and not to be taken for the tool's failure."""
 
@@ -104,17 +104,11 @@ class Seam:
             raise MiddlewareError(
                 "turn.ask goes through middleware too. Do not ask again while turn.is_aside."
             )
-        asking = ask_aside(self._run, self._dialogue, agent, question)
-        self._questions = (*self._questions, asking)
-        return asking
-
-    def drop_unasked(self) -> bool:
-        questions, self._questions = self._questions, ()
-        return any(inspect.getgeneratorstate(each) == inspect.GEN_CREATED for each in questions)
+        return expect(ask_aside(self._run, self._dialogue, agent, question))
 
     def tools(self, tools: Toolbox) -> Flow[Toolbox]:
         for layer in reversed(self._with("tools")):  # The outermost has the last word.
-            chosen = yield from _outcome(layer.tools(self, private_tools(tools.values())))
+            chosen = yield from self._outcome(layer.tools, private_tools(tools.values()))
             if not isinstance(chosen, list | tuple):
                 raise _misfit(layer, "tools", "a list of tools", chosen)
             tools = as_edited(chosen, self.agent.name)
@@ -139,7 +133,7 @@ class Seam:
 
     def tell(self, event: Event) -> Flow[None]:
         for layer in self._with("event"):
-            yield from _outcome(layer.event(self, event))
+            yield from self._outcome(layer.event, event)
 
     def tell_now(self, event: Event) -> None:
         """For the end, which may come when no driver is left to wait for anything."""
@@ -148,6 +142,8 @@ class Seam:
                 True for _ in returned
             ):
                 raise MiddlewareError(f"{type(layer).__name__}.event cannot wait for anything at the end.")
+            if event.error is None:  # A dropped stream may be collected in the middle of any other code.
+                _refuse_forgotten(layer.event)
 
     def _with(self, method: str) -> Sequence[Middleware]:
         """The layers that override a method."""
@@ -161,9 +157,8 @@ class Seam:
             return ask(replace(edited, tools=list(as_edited(edited.tools, self.agent.name).values())))
 
         self.sent = request
-        reply = yield from _outcome(
-            layer.model(self, request, ask_as_edited if layer.edits_requests else ask)
-        )
+        inward = partial(_going_on, layer.model, ask_as_edited if layer.edits_requests else ask)
+        reply = yield from self._outcome(layer.model, request, inward)
         if isinstance(reply, str):
             return Reply({"role": "assistant", "content": reply, "tool_calls": None})
         if not isinstance(reply, Reply):
@@ -171,10 +166,25 @@ class Seam:
         return reply if reply.tools is not None else replace(reply, tools=self.sent.tools)
 
     def _call(self, layer: Middleware, run: RunCall, call: ToolCall) -> Flow[Result]:
-        value = yield from _outcome(layer.call(self, call, run))
+        value = yield from self._outcome(layer.call, call, partial(_going_on, layer.call, run))
         if value is None or isinstance(value, ToolCall):
             raise _misfit(layer, "call", "what run(call) gives, or a result of its own", value)
         return as_result(value)
+
+    def _outcome(self, method: Callable[..., Any], *given: Any) -> Flow[Any]:
+        """A method may be plain, async or a generator, and may return a flow to be run in its place."""
+        try:
+            returned = method(self, *given)
+            while isinstance(returned, GeneratorType) or inspect.isawaitable(returned):
+                if isinstance(returned, GeneratorType):
+                    returned = yield from returned
+                else:
+                    returned = yield Do(partial(_awaited, method, returned), inline=True)
+        except Exception:  # It may have taken a forgotten flow for a yes.
+            _refuse_forgotten(method)
+            raise
+        _refuse_forgotten(method)
+        return returned
 
 
 def _is_apps(layer: Middleware) -> bool:
@@ -187,19 +197,25 @@ def _with_a_copy(ask: Ask, request: Request) -> Flow[Reply]:
     return ask(replace(request, tools=private_tools(request.tools), **copies))
 
 
-def _outcome(returned: Any) -> Flow[Any]:
-    """A method may be plain, async or a generator, and may return a flow to be run in its place."""
-    while True:
-        if isinstance(returned, GeneratorType):
-            returned = yield from returned
-        elif inspect.isawaitable(returned):
-            returned = yield Do(_giving(returned), inline=True)
-        else:
-            return returned
+async def _awaited(method: Callable[..., Any], awaitable: Awaitable[Any]) -> Any:
+    """A sync run awaits it in a context of its own, so a forgotten flow shows only in here."""
+    returned = await awaitable
+    _refuse_forgotten(method, returned)
+    return returned
 
 
-def _giving(value: Any) -> Callable[[], Any]:
-    return lambda: value
+def _going_on(method: Callable[..., Any], inward: Callable[[Any], Flow[Any]], given: Any) -> Flow[Any]:
+    """Neither the model nor the tool is reached past a check that did not run."""
+    _refuse_forgotten(method)
+    return inward(given)
+
+
+def _refuse_forgotten(method: Callable[..., Any], returned: object = None) -> None:
+    if any_forgotten(but=returned):
+        raise MiddlewareError(
+            f"{getattr(method, '__qualname__', 'Middleware')} called wait(...) or turn.ask(...), and nothing was "
+            "done. Write `yield from` before it, in a method that is not async."
+        )
 
 
 def _misfit(layer: Middleware, method: str, wanted: str, given: Any) -> MiddlewareError:

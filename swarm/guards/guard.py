@@ -4,13 +4,15 @@ import inspect
 import json
 import re
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 from types import GeneratorType
 from typing import Any, ClassVar
 
+from ..agent import Agent
 from ..base.effects import Do, Flow
 from ..base.text import Json, well_formed
+from ..base.unstarted import is_unstarted
 from ..errors import Blocked, UsageError, logger
 from ..middleware import Middleware, Reply, Turn
 
@@ -36,7 +38,9 @@ class Guard(Middleware):
             raise UsageError(f"A guard takes a function, not {type(check).__name__}. Pass f, not f().")
         self.check, self.name = check, str(getattr(check, "__name__", type(check).__name__))
         names = self._extras()
-        self.reads_context, self._takes_turn = "context_variables" in names, "turn" in names
+        self._takes_context, self._takes_turn = "context_variables" in names, "turn" in names
+        self.reads_context = self._takes_context
+        """Whether its verdict may depend on more than what it judges, and so holds for nobody else."""
         self._is_flow = inspect.isgeneratorfunction(check)
 
     def _extras(self) -> set[str]:
@@ -62,8 +66,9 @@ class Guard(Middleware):
 
     def verdict(self, turn: Turn, *given: Any, quietly: bool = False) -> Flow[str | None]:
         """None, or the text to use instead."""
-        wanted: Json = {"turn": turn} if self._takes_turn else {}
-        if self.reads_context:
+        lent = _LentTurn(self, turn) if self._takes_turn else None
+        wanted: Json = {"turn": lent} if lent else {}
+        if self._takes_context:
             wanted["context_variables"] = turn.context
         try:
             verdict = yield Do(partial(self.check, *given, **wanted), inline=self._is_flow)
@@ -75,15 +80,36 @@ class Guard(Middleware):
             place = traceback.extract_tb(error.__traceback__)[-1]
             problem = f"failed with {type(error).__name__} at {place.filename}, line {place.lineno}"
         else:
-            if self._takes_turn and turn.drop_unasked():
+            if lent and any(map(is_unstarted, lent.questions)):
                 problem = "did not wait for turn.ask. Write `yield from turn.ask(...)`, in a function that is not async"
             elif verdict is None or (self.replaces and isinstance(verdict, str)):
                 return verdict and well_formed(verdict)
             else:
                 problem = f"returned a {type(verdict).__name__}. To pass, return None; to stop, raise Blocked"
+        finally:
+            for question in lent.questions if lent else ():
+                question.close()  # A forgotten one blocks, and does not also end the run.
         if not quietly:
             logger.error("Guard %s blocked, because it %s.", self.name, problem)
         raise CheckFailed
+
+
+class _LentTurn:
+    """The turn as one check gets it, which notes what the check does with it."""
+
+    def __init__(self, guard: Guard, turn: Turn) -> None:
+        self._guard, self._turn = guard, turn
+        self.questions: list[Flow[str]] = []
+
+    def ask(self, agent: Agent, question: str | Sequence[Json]) -> Flow[str]:
+        if callable(agent.instructions):
+            self._guard.reads_context = True
+        self.questions.append(self._turn.ask(agent, question))
+        return self.questions[-1]
+
+    def __getattr__(self, name: str) -> Any:
+        self._guard.reads_context = True
+        return getattr(self._turn, name)
 
 
 def _unescaped(match: re.Match[str]) -> str:

@@ -120,10 +120,14 @@ def test_a_check_that_goes_wrong_blocks_and_the_log_does_not_quote_the_text(guar
     assert "Guard" in caplog.text and "secret" not in caplog.text
 
 
-def test_a_verdict_that_goes_by_the_context_is_not_remembered_for_another_user():
-    def staff_only(text, context_variables):
-        return None if context_variables["staff"] else "[hidden]"
-
+@pytest.mark.parametrize(
+    "staff_only",
+    [
+        lambda text, context_variables: None if context_variables["staff"] else "[hidden]",
+        lambda text, turn: None if turn.context["staff"] else "[hidden]",
+    ],
+)
+def test_a_verdict_that_goes_by_the_context_is_not_remembered_for_another_user(staff_only):
     model = ScriptedClient("OK", "OK")
     client = Swarm(model, middleware=check_input(staff_only))
     for staff in (True, False):
