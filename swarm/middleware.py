@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -80,6 +80,10 @@ class Turn(Protocol):
     @property
     def masker(self) -> Masker:
         """It knows the run's secrets."""
+
+    @property
+    def input_guards(self) -> Collection[str]:
+        """The labels of those that the user's messages have passed."""
 
     @property
     def is_aside(self) -> bool:

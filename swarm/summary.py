@@ -45,8 +45,8 @@ class Summary(Middleware):
     def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
         if turn.is_aside:
             return (yield from ask(request))
-        history = request.history
-        text, start = _latest(history)
+        history, guards = request.history, list(turn.input_guards)
+        text, start = _latest(history, guards)
         cut = self._cut(history, start)
         made = (yield from self._retold(turn, text, history[start:cut])) if cut > start else None
         if made:
@@ -58,6 +58,8 @@ class Summary(Middleware):
         if not made:
             return reply
         kept: Summarised = {"text": made, "keeps": len(exchange_starts(history[start:]))}
+        if guards:
+            kept["guards"] = guards
         return replace(reply, message=reply.message | {"summary": kept})
 
     def _cut(self, history: list[Json], start: int) -> int:
@@ -76,7 +78,7 @@ class Summary(Middleware):
 
     def _retold(self, turn: Turn, text: str | None, messages: list[Json]) -> Flow[str | None]:
         """None if it fails: the conversation must go on all the same."""
-        key = self, turn.parent_id, text, len(messages)
+        key = self, turn.parent_id, text, len(messages), *turn.input_guards
         if key not in turn.scratch:  # A fallback asks again.
             try:
                 for piece in self._pieces(messages):
@@ -103,10 +105,14 @@ class Summary(Middleware):
         yield "\n".join(lines)
 
 
-def _latest(history: list[Json]) -> tuple[str | None, int]:
-    """The newest summary, and where the messages that follow it begin."""
+def _latest(history: list[Json], guards: list[str]) -> tuple[str | None, int]:
+    """The newest summary, and where the messages that follow it begin.
+
+    One that was made without one of the guards may retell what that stops.
+    """
     for position in reversed(range(len(history))):
-        if kept := history[position].get("summary"):
+        kept = history[position].get("summary")
+        if kept and all(guard in kept.get("guards", ()) for guard in guards):
             return kept["text"], start_of_last(history, kept["keeps"], position) or 0
     return None, 0
 

@@ -49,6 +49,8 @@ class Summarised(TypedDict):
     text: str
     keeps: int
     """How many of the exchanges before the message that holds this are not in the text."""
+    guards: NotRequired[list[str]]
+    """The labels of the input guards that what it retells had passed."""
 
 
 class Message(TypedDict, total=False):
@@ -216,7 +218,7 @@ def _are_notes(notes: Any) -> bool:
 
 def _is_summary(kept: Any) -> bool:
     is_whole = isinstance(kept, dict) and isinstance(kept.get("text"), str) and type(kept.get("keeps")) is int
-    return is_whole and kept["keeps"] > 0
+    return is_whole and kept["keeps"] > 0 and isinstance(kept.get("guards", []), list)
 
 
 _TEXT = (lambda value: isinstance(value, str), "a string")

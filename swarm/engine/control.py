@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Container
 from typing import Any
 
 from ..agent import Agent
@@ -10,7 +9,6 @@ from ..base.effects import Flow
 from ..base.gates import Gate, all_open
 from ..errors import Blocked, DisabledError, ResumeError
 from ..guards.calls import ResultGuard
-from ..guards.input import InputGuard
 from ..tools.tool import tool_named
 from . import entries
 from .dialogue import Dialogue
@@ -50,30 +48,26 @@ def find_delegates(run: Run, dialogue: Dialogue) -> Flow[None]:
             dialogue.holder.agent = tool.delegate
 
 
-def screened(
-    seam: Seam, guards: Any, messages: list[Any], passed: Container[int] = ()
-) -> Flow[tuple[list[Any], str | None]]:
-    """The messages as the input guards among `guards` let them through, and the reply if they block the latest."""
+def screened(seam: Seam, entry: entries.Start | entries.Update) -> Flow[str | None]:
+    """Put the entry's messages through the input guards. Returns the reply if they block the latest."""
     refusal = None
-    for guard in guards:
-        if isinstance(guard, InputGuard):
-            messages, blocked = yield from guard.screen(seam, messages, passed)
+    for label, guard in seam.input_guards.items():
+        entry["messages"], blocked = yield from guard.screen(seam, entry["messages"])
+        entry.setdefault("guards", []).append(label)
+        refusal = refusal or blocked
+    return refusal
+
+
+def screened_history(run: Run, dialogue: Dialogue) -> Flow[tuple[list[Any], str | None]]:
+    """A guard also judges what came without it: while another agent had the conversation, or before it was added."""
+    seam, history, refusal = run.seam(dialogue), dialogue.history, None
+    for label, guard in seam.input_guards.items():
+        if not (dialogue.is_root or guard in dialogue.agent.middleware):  # A task is no user's message.
+            continue
+        if unseen := dialogue.unseen_by(label):
+            history, blocked = yield from guard.screen(seam, history, unseen)
             refusal = refusal or blocked
-    return messages, refusal
-
-
-def screened_for_agent(run: Run, dialogue: Dialogue) -> Flow[tuple[list[Any], str | None]]:
-    """An agent's own input guards also judge what came while another had the conversation."""
-    agent, history = dialogue.agent, dialogue.history
-    if not any(isinstance(each, InputGuard) for each in agent.middleware):
-        return history, None
-    names = (agent.name, *agent.former_names)
-    passed = {at for name, span in dialogue.arrivals if name in names for at in span}
-    unsummarised = [  # Another agent's summary may hold what this one must not see.
-        each if each.get("sender") in names or "summary" not in each else {**each, "summary": None}
-        for each in history
-    ]
-    return (yield from screened(run.seam(dialogue), agent.middleware, unsummarised, passed))
+    return history, refusal
 
 
 def screened_result(seam: Seam, decision: entries.Decision) -> Flow[entries.Decision]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 from ..agent import Agent
 from ..base.gates import Gate
@@ -91,8 +92,8 @@ class Dialogue:
     outer: Dialogue | None = None
     gates: tuple[Gate, ...] = ()
     """Those of the tool that delegated."""
-    arrivals: list[tuple[str, range]] = field(default_factory=list)
-    """Where the caller's messages stand in the history, and whose input guards they passed."""
+    arrivals: list[tuple[int, list[str]]] = field(default_factory=lambda: [(0, [])])
+    """From each of these positions on, the caller's messages passed the input guards with these labels."""
     interjected: list[Message] = field(default_factory=list)
     """Those that `update` added while calls were open. They join the history after the calls' results."""
     joined: int = 0
@@ -147,6 +148,11 @@ class Dialogue:
     def holders(self) -> list[Holder]:
         """All that have it, or are going to."""
         return [self.holder, *self.receivers, *self.queue, *filter(None, [self.then, self.successor])]
+
+    def unseen_by(self, guard: str) -> set[int]:
+        """The positions in the history at which a message may not have passed that input guard."""
+        spans = pairwise([*self.arrivals, (len(self.history), [])])
+        return {at for (start, guards), (end, _) in spans if guard not in guards for at in range(start, end)}
 
     def streak(self, call: OpenCall) -> int:
         return self.streaks.get(call.identity, ("", 0))[1] if self.streaks else 0

@@ -77,6 +77,8 @@ class Start(Naming):
     context_keys: list[str]
     middleware: NotRequired[list[str]]
     """The classes of the run's own middleware, which a resumed run must have too."""
+    guards: NotRequired[list[str]]
+    """The labels of the input guards that its messages passed."""
     shown: NotRequired[dict[str, str]]
     """By position, the text of each message that holds a secret, as a report shows it."""
     said: NotRequired[str]
@@ -95,6 +97,7 @@ class Update(TypedDict):
     to: NotRequired[Naming]
     is_person: NotRequired[bool]
     """Whoever has the conversation afterwards is a `Human`."""
+    guards: NotRequired[list[str]]
     shown: NotRequired[dict[str, str]]
 
 

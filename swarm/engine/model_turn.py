@@ -26,7 +26,7 @@ from ..tools import output as typed
 from ..tools.toolbox import Toolbox, by_name, enabled_among
 from ..types import StopReason
 from . import budget, entries
-from .control import screened_for_agent
+from .control import screened_history
 from .dialogue import Dialogue
 from .request import requests_of
 from .run import Run
@@ -37,8 +37,8 @@ def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
     """Commits the reply. Returns the tools that were really offered, which its calls may run."""
     outage: Exception | None = None
     history, refusal = (
-        (yield from screened_for_agent(run, dialogue))
-        if dialogue.agent.middleware
+        (yield from screened_history(run, dialogue))
+        if run.layers(dialogue.agent)
         else (dialogue.history, None)
     )
     if refusal:

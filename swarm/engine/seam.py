@@ -17,6 +17,7 @@ from ..base.shared_history import SharedHistory
 from ..base.text import Json
 from ..base.unstarted import any_forgotten, expect
 from ..errors import UsageError
+from ..guards.input import InputGuard, labelled
 from ..middleware import Ask, Event, Middleware, Reply, Request, RunCall, ToolCall
 from ..tools.results import as_result
 from ..tools.toolbox import Toolbox, as_edited, private_tools
@@ -82,6 +83,10 @@ class Seam:
     @property
     def masker(self) -> Masker:
         return self._run.masker
+
+    @property
+    def input_guards(self) -> dict[str, InputGuard]:
+        return labelled(self.layers, self.agent)
 
     @property
     def overridden(self) -> bool:

@@ -45,9 +45,7 @@ def start(
         agent = state.root.agent
     if agent.enabled is not True and not (yield from all_open([agent.enabled], run.context.live)):
         agent = yield from agent_instead_of(run, agent)
-    refusal, run.starting = None, options
-    if layers := run.layers(agent):
-        messages, refusal = yield from screened(run.seam(state.root, agent), layers, messages)
+    run.starting = options
     entry: entries.Start = {
         "kind": "start",
         "run_id": run_id or new_id(),
@@ -56,13 +54,14 @@ def start(
         "options": options,
         "context_keys": [key for key in run.given.context if isinstance(key, str)],
     }
+    refusal = (yield from screened(run.seam(state.root, agent), entry)) if run.layers(agent) else None
     if refusal:
         entry["said"] = refusal
     if run.directory:
         entry.update(run.naming(agent))  # type: ignore[typeddict-item]
         if names := _class_names(run):
             entry["middleware"] = names
-        if shown := masked_texts(run, messages):
+        if shown := masked_texts(run, entry["messages"]):
             entry["shown"] = shown
     yield from run.commit(entry, agent=agent)
     yield from _begin(run)

@@ -99,7 +99,7 @@ class State:
                 )
 
     def _start(self, entry: entries.Start, agent: Agent | None) -> None:
-        _arrive(self.root, entry["agent"], entry["messages"])
+        _arrive(self.root, entry)
         self.root = Dialogue(_holder(entry, agent), self.root.history, arrivals=self.root.arrivals)
         self.first_agent = self.first_agent or entry["agent"]
         self.middleware = entry.get("middleware", [])
@@ -132,11 +132,10 @@ class State:
     def _update(self, entry: entries.Update, agent: Agent | None) -> None:
         root, receiver = self.root, _holder(entry["to"], agent) if "to" in entry else None
         self._add_changes(entry["changes"], {"by_type": True})
-        if root.calls:  # Nothing may come between a call and its result, and the calls are their agent's.
-            root.interjected += entry["messages"]
+        _arrive(root, entry)
+        if root.calls:  # They are their agent's.
             root.successor = receiver or root.successor
             return
-        _arrive(root, (receiver or root.holder).name, entry["messages"])
         if receiver:
             root.queue, root.answerer = [], None
             _give_turn(root, receiver)
@@ -222,9 +221,14 @@ class State:
             _settle(dialogue)
 
 
-def _arrive(root: Dialogue, agent_name: str, messages: list[Message]) -> None:
-    root.arrivals.append((agent_name, range(len(root.history), len(root.history) + len(messages))))
-    root.history += messages
+def _arrive(root: Dialogue, entry: entries.Start | entries.Update) -> None:
+    guards, (_, before) = entry.get("guards", []), root.arrivals[-1]
+    waits = entry["kind"] == "update" and root.calls  # Nothing may come between a call and its result.
+    if waits and root.interjected[root.joined :]:  # They will join the history together.
+        guards = [each for each in guards if each in before]
+    if entry["messages"] and guards != before:
+        root.arrivals.append((len(root.history), guards))
+    (root.interjected if waits else root.history).extend(entry["messages"])
 
 
 def _said(text: str, speaker: str) -> Message:

@@ -62,11 +62,10 @@ def update(run: Run, entry: entries.Update, receiver: Agent | None) -> Flow[None
     holder = receiver or root.owner.agent
     seam, entry["is_person"] = run.seam(root, holder), isinstance(holder, Human)
     sender = receiver.name if isinstance(receiver, Human) else root.owner.name
-    messages, refusal = yield from screened(seam, seam.layers, entry["messages"])
-    if refusal:
+    if refusal := (yield from screened(seam, entry)):
         raise Blocked(refusal)
-    entry["messages"] = [_signed(message, sender, entry["by"]) for message in messages]
-    if shown := masked_texts(run, messages):
+    entry["messages"] = [_signed(message, sender, entry["by"]) for message in entry["messages"]]
+    if shown := masked_texts(run, entry["messages"]):
         entry["shown"] = shown
     if receiver:
         entry["to"] = run.naming(receiver)

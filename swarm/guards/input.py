@@ -1,14 +1,15 @@
 """`check_input`. The engine asks it, since a message is stored before any middleware sees a request."""
 
 import hashlib
-from collections.abc import Callable, Container
+from collections.abc import Callable, Container, Sequence
 from typing import Any
 
+from ..agent import Agent
 from ..base.effects import Flow
 from ..base.messages import exchange_starts, is_from_user
 from ..base.text import Json, content_text
 from ..errors import Blocked
-from ..middleware import Turn
+from ..middleware import Middleware, Turn
 from .guard import CheckFailed, Guard
 
 WITHHELD = "[This message was withheld.]"
@@ -25,11 +26,11 @@ class InputGuard(Guard):
         """An app without a store passes every earlier message again, and a check may cost a model call."""
 
     def screen(
-        self, turn: Turn, messages: list[Any], passed: Container[int] = ()
+        self, turn: Turn, messages: list[Any], only: Container[int] | None = None
     ) -> Flow[tuple[list[Any], str | None]]:
         """The messages as they may go on, and the reply if one of the latest is blocked.
 
-        Those at the positions in `passed` have been checked before.
+        `only` has the positions of those that this guard has not checked before.
         """
         asked = exchange_starts(messages)
         first_new = asked[-1] if asked else 0
@@ -42,7 +43,7 @@ class InputGuard(Guard):
             elif is_withheld and at < first_new:  # Another time, the check might come to another verdict.
                 screened[at] = {"role": "user", "content": WITHHELD}
         for at in asked:
-            if at in passed or screened[at].get("content") == WITHHELD:
+            if (only is not None and at not in only) or screened[at].get("content") == WITHHELD:
                 continue
             text = content_text(screened[at].get("content"))
             replacement, blocked = yield from self._judge(turn, text, at >= first_new)
@@ -70,6 +71,20 @@ class InputGuard(Guard):
                 self._earlier.clear()
             self._earlier[key] = verdict
         return verdict
+
+
+def labelled(layers: Sequence[Middleware], agent: Agent) -> dict[str, InputGuard]:
+    """The input guards in order, each under the label by which a conversation notes what has passed it.
+
+    Namesakes cannot be told apart, so one more of them changes the labels of all.
+    """
+    guards = [each for each in layers if isinstance(each, InputGuard)]
+    names = [f"{each.name} of {agent.name}" if each in agent.middleware else each.name for each in guards]
+    labels = {}
+    for at, (name, guard) in enumerate(zip(names, guards, strict=True)):
+        number, total = names[: at + 1].count(name), names.count(name)
+        labels[f"{name}, {number}/{total}" if total > 1 else name] = guard
+    return labels
 
 
 def _with_text(message: Json, text: str) -> Json:

@@ -312,3 +312,39 @@ def test_a_question_aside_goes_through_middleware_and_into_recordings(tmp_path):
     assert "private" not in str(model.requests)
     with replay(tmp_path / "r.jsonl"):
         assert Swarm(ScriptedClient(), middleware=layers).run(Agent(), user("private")).text == "Hello."
+
+
+def stored_client(url, agent, *guards):
+    """As after a restart, so that no verdict is remembered."""
+    return Swarm(
+        ScriptedClient(*["OK"] * 9), store=url, agents=[agent], middleware=list(map(check_input, guards))
+    )
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+@pytest.mark.parametrize("added", [no_card, lambda text: redact(text)])
+def test_a_guard_that_is_added_later_judges_what_was_stored_without_it(sqlite_url, added, is_own):
+    agent, first = Agent(), [lambda text: None]
+    stored_client(sqlite_url, agent, *first).run(agent, user(CARD), conversation_id="c")
+    agent.middleware = [check_input(added)] * is_own
+    for _ in range(2):
+        client = stored_client(sqlite_url, agent, *[added] * (not is_own), *first)
+        assert client.run(agent, user(), conversation_id="c").text == "OK"
+        assert CARD not in str(client.client.requests)
+
+
+def test_a_message_that_has_passed_a_guard_is_not_judged_by_it_after_a_restart(sqlite_url):
+    agent, seen = Agent(), []
+    for text, guards in (("a", [seen.append]), ("b", []), ("c", [seen.append])):
+        stored_client(sqlite_url, agent, *guards).run(agent, user(text), conversation_id="c")
+    assert seen == ["a", "c", "b"]
+
+
+def test_messages_that_came_during_a_pause_are_judged_unless_all_of_them_have_been(sqlite_url, teller):
+    client = Swarm(ScriptedClient(call("pay", amount=60)), store=sqlite_url, agents=[teller])
+    paused = client.run(teller, user(), conversation_id="c")
+    client.update("c", messages=user(CARD))
+    client = stored_client(sqlite_url, teller, redact)
+    client.update("c", messages=user("So?"))
+    client.resume("c", approve=[paused.pending[0].id])
+    assert "[card]" in str(client.client.requests) and CARD not in str(client.client.requests)

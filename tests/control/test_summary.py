@@ -4,6 +4,7 @@ import pytest
 
 from swarm import Agent, Swarm, tool
 from swarm.errors import UsageError
+from swarm.guards import check_input
 from swarm.history import summary
 from swarm.testing import ScriptedClient, call
 from tests.loopback import Status
@@ -85,3 +86,14 @@ def test_bad_input_is_refused():
         summary(0)
     with pytest.raises(UsageError, match="summary of messages"):
         Swarm(ScriptedClient()).run(Agent(), [{"role": "assistant", "content": "x", "summary": "y"}])
+
+
+def test_one_that_was_made_without_a_guard_is_made_again_and_only_once():
+    agent, messages = Agent(history=summary(100)), [*user("Card 4111"), *history(5), *user()]
+    messages += Swarm(ScriptedClient("They gave 4111.", "OK")).run(agent, messages).messages
+    model = ScriptedClient("They gave a card.", "OK", "OK")
+    client = Swarm(model, middleware=check_input(lambda text: text.replace("4111", "x")))
+    for _ in range(2):
+        messages += user()
+        messages += client.run(agent, messages).messages
+    assert "4111" not in str(model.requests) and sum(map(is_summarising, model.requests)) == 1
