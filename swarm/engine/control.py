@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import traceback
 from typing import Any
 
 from ..agent import Agent
 from ..base.effects import Flow
 from ..base.gates import Gate, all_open
-from ..errors import Blocked, DisabledError, ResumeError
+from ..errors import Blocked, DisabledError, ResumeError, logger
 from ..guards.calls import ResultGuard
 from ..tools.tool import tool_named
 from . import entries
@@ -80,3 +81,20 @@ def screened_result(seam: Seam, decision: entries.Decision) -> Flow[entries.Deci
             except Blocked as error:
                 return {"text": f"Error: the result is withheld. {error}", "error": "blocked"}
     return decision
+
+
+def log_failure(seam: Seam, name: str, error: Exception) -> Flow[None]:
+    """An exception may quote what its tool was handling, so the result guards judge its traceback."""
+    if any(isinstance(each, ResultGuard) for each in seam.layers):
+        whole = "".join(traceback.format_exception(error))
+        judged = yield from screened_result(seam, {"text": whole})
+        if judged["text"] != whole:
+            text = "".join(traceback.format_tb(error.__traceback__)) if "error" in judged else judged["text"]
+            logger.error(
+                "Tool %s failed with %s. A guard kept text from this log.\n%s",
+                name,
+                type(error).__name__,
+                text,
+            )
+            return
+    logger.error("Tool %s failed.", name, exc_info=error)

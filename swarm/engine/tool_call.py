@@ -20,7 +20,7 @@ from ..tools.results import as_result, text_and_images
 from ..tools.tool import CONTEXT, Tool, parse_arguments, tool_named
 from ..tools.toolbox import Toolbox
 from ..types import Result
-from .control import gates_over
+from .control import gates_over, log_failure
 from .dialogue import Dialogue, OpenCall
 from .run import Run
 from .seam import MiddlewareError
@@ -135,7 +135,9 @@ def execute(
             tool.stand_in or isinstance(error, Unanswered | Blocked)
         )
         raises = raises or error is seam.ending or isinstance(error, MiddlewareError)
-        outcome = failure(call.name, error, tool, raises)
+        outcome = failure(call.name, error, tool, raises, logs=False)
+        if not (raises or isinstance(error, ToolError)):
+            yield from log_failure(seam, call.name, error)
     outcome.timing, outcome.saw_context = watch.read(), tool.takes_context
     if tool.once and (hasattr(seam, "returned") or not outcome.error):  # Middleware may have failed after it.
         outcome.once = tool.code_name
@@ -190,7 +192,9 @@ def outcome_of(result: Result) -> Outcome:
     return Outcome(text, images=images, result=result)
 
 
-def failure(name: str, error: Exception, tool: Tool | None = None, reraise: bool = False) -> Outcome:
+def failure(
+    name: str, error: Exception, tool: Tool | None = None, reraise: bool = False, logs: bool = True
+) -> Outcome:
     """What the model is told of an error, which is logged unless it is going to be raised."""
     if isinstance(error, Blocked):
         is_final, text = isinstance(error, BlockedAnswer), well_formed(str(error))
@@ -199,7 +203,7 @@ def failure(name: str, error: Exception, tool: Tool | None = None, reraise: bool
         text = well_formed(f"Error: {error}")
     else:  # Its text may hold secrets.
         text = f"Error: {name} failed with {type(error).__name__}."
-        if not reraise:
+        if logs and not reraise:
             logger.error("Tool %s failed.", name, exc_info=error)
     timed_out = isinstance(error, TimeoutError) and isinstance(error.__cause__, asyncio.CancelledError)
     if timed_out and tool and tool.timeout:
