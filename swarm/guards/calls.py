@@ -27,9 +27,7 @@ class CallGuard(Guard):
     def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
         relay = Relay(turn.agent.name)
         asking = ask(request)
-        reply = yield from (
-            relay.listen(asking, partial(_without_calls, relay)) if request.stream else asking
-        )
+        reply = yield from (relay.listen(asking, partial(_only_words, relay)) if request.stream else asking)
         if calls := reply.message.get("tool_calls"):
             turn.scratch[self, turn.parent_id] = []
             tools, judged = request.tools if reply.tools is None else reply.tools, []
@@ -92,11 +90,9 @@ def _refuse_twice(pairs: list[tuple[str, Any]]) -> None:
         raise ValueError
 
 
-def _without_calls(relay: Relay, chunk: Json) -> Flow[None]:
-    shown = {
-        key: value for key, value in chunk.items() if key not in ("delim", "role", "sender", "tool_calls")
-    }
-    if any(shown.values()):
+def _only_words(relay: Relay, chunk: Json) -> Flow[None]:
+    """Not the reasoning either, in which a model spells out the call that it is about to make."""
+    if shown := {key: chunk[key] for key in ("content", "refusal") if chunk.get(key)}:
         yield from relay.show(shown)
 
 

@@ -69,7 +69,8 @@ class OutputGuard(Guard):
         if replacement == "" and not calls:
             raise Blocked(GIVEN_UP)  # Nothing is left, and that is no answer.
         said = text if replacement is None else replacement
-        return rewritten(reply, said or None, checked or None, reply.finish_reason)
+        ending = "refusal" if reply.message.get("refusal") else reply.finish_reason
+        return rewritten(reply, said or None, checked or None, ending)
 
     def _typed_answer(self, turn: Turn, call: Json) -> Flow[Json]:
         function = call["function"]

@@ -348,3 +348,25 @@ def test_messages_that_came_during_a_pause_are_judged_unless_all_of_them_have_be
     client.update("c", messages=user("So?"))
     client.resume("c", approve=[paused.pending[0].id])
     assert "[card]" in str(client.client.requests) and CARD not in str(client.client.requests)
+
+
+def test_the_reasoning_before_a_blocked_call_is_not_streamed(mode, server, teller):
+    server.script({"reasoning_content": "I will pay 777.", "tool_calls": [call("pay", amount=777)]}, "No.")
+    response = mode.run(teller)
+    assert "pay 777" not in f"{mode.chunks[:-1]}{response.messages}"
+
+
+def test_a_refusal_whose_text_is_replaced_is_no_answer(mode, server):
+    server.script({"refusal": f"Not {CARD}."})
+    response = mode.run(Agent(middleware=check_output(redact)))
+    assert (response.stop_reason, response.text) == ("refusal", "Not [card].")
+
+
+@pytest.mark.parametrize(("check", "logged"), [(no_card, "in look_up"), (redact, "KeyError: '[card]'")])
+def test_a_failed_tools_traceback_is_checked_before_it_is_logged(mode, server, caplog, check, logged):
+    def look_up():
+        return {}[CARD]
+
+    server.script(call("look_up"), "Sorry.")
+    mode.run(Agent(functions=[look_up], middleware=check_result(check)))
+    assert logged in caplog.text and f"'{CARD}'" not in caplog.text
