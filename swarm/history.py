@@ -14,7 +14,7 @@ from .base.containers import private_copy
 from .base.messages import STANDING, is_from_user, standing_before, standing_positions, start_of_last
 from .base.messages import estimate_tokens as estimate_tokens
 from .base.messages import visible as visible
-from .base.shared_history import fold
+from .base.shared_history import SharedHistory, fold
 from .base.text import Json, content_text, handoff_target
 from .errors import UsageError
 from .middleware import Ask, Flow, Middleware, Reply, Request, Turn, wait
@@ -141,12 +141,23 @@ class Filtering(Middleware):
     def model(self, turn: Turn, request: Request, ask: Ask) -> Flow[Reply]:
         # The app's may edit in place. It may also wrap one of ours, and so have taken its `__module__`.
         is_ours = getattr(self._keep, "__globals__", None) is globals()
-        messages = request.history if is_ours else private_copy(request.history)
+        messages = _remembered(turn, request.history) if is_ours else private_copy(request.history)
         wanted = {"agent": turn.agent} if "agent" in inspect.signature(self._keep).parameters else {}
         kept = yield from wait(self._keep, messages, **wanted)
         if not isinstance(kept, list):
             raise UsageError(f"The history filter of {turn.agent.name!r} must return a list of messages.")
-        return (yield from ask(request.with_history(kept)))
+        return (yield from ask(request if is_ours and kept is messages else request.with_history(kept)))
+
+
+def _remembered(turn: Turn, history: list[Json]) -> list[Json]:
+    """So that a filter goes through the messages once in a run, and not once for each model call."""
+    if type(history) is SharedHistory:
+        return history
+    key, messages = (Filtering, turn.parent_id), SharedHistory(history)
+    if (before := turn.scratch.get(key)) and history[: len(before)] == before:
+        messages.findings = before.findings
+    turn.scratch[key] = messages
+    return messages
 
 
 def _from(messages: list[Json], start: int) -> list[Json]:

@@ -2,10 +2,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from swarm import Agent, tool
+from swarm import Agent, Swarm, tool
 from swarm.base.shared_history import SharedHistory
 from swarm.history import estimate_tokens, last_exchanges, no_tool_traffic, token_cap, visible
-from swarm.testing import call
+from swarm.testing import ScriptedClient, call
 from tests.modes import user
 
 
@@ -112,3 +112,12 @@ def test_a_persons_reply_can_be_told_from_an_agents():
         {"role": "assistant", "content": "Hi.", "by": "Dana"},
     ]
     assert visible([each | {"sender": "Desk"} for each in replies]) == replies
+
+
+def test_a_cap_counts_each_message_once_in_a_run():
+    counted, model = [], ScriptedClient(call("f"), "Done.")
+    agent = Agent(
+        functions=[tool("f")(lambda: "x")], history=token_cap(99, lambda each: counted.append(each) or 1)
+    )
+    Swarm(model).run(agent, [{"role": "user", "content": "Hi"}])
+    assert [each["role"] for each in counted] == ["user", "assistant", "tool"]

@@ -3,10 +3,11 @@
 import inspect
 from collections import defaultdict
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future
 from functools import partial
 from pathlib import Path
-from typing import Any
+from types import FunctionType
+from typing import Any, Literal
+from weakref import WeakKeyDictionary
 
 from ..errors import logger
 from .effects import Do, Flow, is_async
@@ -15,16 +16,31 @@ from .text import Json
 Gate = bool | Callable[..., Any]
 
 
+_Way = Literal["by name", "first", "not at all"]
+_ways: WeakKeyDictionary[Callable[..., Any], _Way] = WeakKeyDictionary()
+"""Reading a signature costs more than most gates do."""
+
+
 def with_context(function: Callable[..., Any], context: Json) -> Do:
     """A missing key reads as "", as in Swarm."""
+    if type(function) is not FunctionType:
+        way = _way_of(function)
+    else:
+        way = _ways.get(function) or _ways.setdefault(function, _way_of(function))
+    if way == "by name":
+        return Do(partial(function, context_variables=defaultdict(str, context)))
+    return Do(partial(function, defaultdict(str, context)) if way == "first" else function)
+
+
+def _way_of(function: Callable[..., Any]) -> _Way:
+    """How it takes the context."""
     parameters = inspect.signature(function).parameters
-    view = defaultdict(str, context)
     if (named := parameters.get("context_variables")) and named.kind is not named.POSITIONAL_ONLY:
-        return Do(partial(function, context_variables=view))
+        return "by name"
     first = next((each for each in parameters.values() if each.kind <= each.VAR_POSITIONAL), None)
     # In `lambda name=name:` the parameter is taken, and would put the whole context into the prompt.
     takes_it = first and (first.default is first.empty or isinstance(first.default, dict | None))
-    return Do(partial(function, view) if takes_it else function)
+    return "first" if takes_it else "not at all"
 
 
 def all_open(gates: Iterable[Gate], context: Json, verdicts: dict[int, bool] | None = None) -> Flow[bool]:
@@ -43,21 +59,18 @@ def ask_plain_ones(gates: Iterable[Gate], context: Json) -> Flow[dict[int, bool]
     plain = {id(gate): gate for gate in gates if callable(gate) and not is_async(gate)}
     if len(plain) < 2:
         return {}
-    outcomes = yield Do(lambda: [_outcome(gate, context) for gate in plain.values()])
-    verdicts = {}
-    for (key, gate), outcome in zip(plain.items(), outcomes, strict=True):
-        verdicts[key] = yield from _ask(gate, context, Do(outcome.result, inline=True))
+    verdicts: dict[int, Any] = yield Do(lambda: {key: _call(gate, context) for key, gate in plain.items()})
+    for key, verdict in verdicts.items():
+        if type(verdict) is not bool:  # It may be a coroutine, which belongs on the caller's loop.
+            verdicts[key] = yield from _ask(plain[key], context, Do(partial(verdicts.get, key), inline=True))
     return verdicts
 
 
-def _outcome(gate: Callable[..., Any], context: Json) -> Future[Any]:
-    """It may hold a coroutine, which belongs on the caller's loop."""
-    outcome: Future[Any] = Future()
+def _call(gate: Callable[..., Any], context: Json) -> Any:
     try:
-        outcome.set_result(with_context(gate, context).function())
-    except Exception as error:
-        outcome.set_exception(error)
-    return outcome
+        return with_context(gate, context).function()
+    except Exception:
+        return _closed_by_failure(gate)
 
 
 def _ask(gate: Callable[..., Any], context: Json, begun: Do | None = None) -> Flow[bool]:
@@ -67,8 +80,12 @@ def _ask(gate: Callable[..., Any], context: Json, begun: Do | None = None) -> Fl
             raise TypeError("A gate returns its verdict, and cannot yield.")
         return bool(verdict)
     except Exception:
-        logger.exception("The gate %s failed, so it is closed.", _name(gate))
-        return False
+        return _closed_by_failure(gate)
+
+
+def _closed_by_failure(gate: Callable[..., Any]) -> bool:
+    logger.exception("The gate %s failed, so it is closed.", _name(gate))
+    return False
 
 
 def condition(gates: Iterable[Gate]) -> str:

@@ -107,12 +107,15 @@ def start_of_last(messages: Sequence[Json], exchanges: int, end: int) -> int | N
 
 def estimate_tokens(message: Json) -> int:
     """Four bytes a token. Real counts differ by model, so leave a margin."""
-    content = message.get("content")
-    images = len(message.get("images", ()))
-    if isinstance(content, list):
-        images += sum("text" not in part for part in content)
-    text = content_text(content) + str(message.get("tool_calls") or "")
-    return 4 + len(text.encode(errors="replace")) // 4 + images * _IMAGE_TOKENS
+    text = message.get("content") or ""
+    images = len(message.get("images") or ())
+    if type(text) is not str:
+        images += sum("text" not in part for part in text) if isinstance(text, list) else 0
+        text = content_text(text)
+    if calls := message.get("tool_calls"):
+        text += str(calls)
+    size = len(text) if text.isascii() else len(text.encode(errors="replace"))
+    return 4 + size // 4 + images * _IMAGE_TOKENS
 
 
 def said(messages: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
