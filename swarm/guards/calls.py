@@ -41,7 +41,7 @@ class CallGuard(Guard):
     def call(self, turn: Turn, call: ToolCall, run: RunCall) -> Flow[Result]:
         """Again, unless nothing that it goes by can have changed."""
         passed = turn.scratch.get((self, turn.parent_id), ())
-        if call.name != FINAL_ANSWER and (self.reads_context or (call.name, call.arguments) not in passed):
+        if self.reads_context or (call.name, call.arguments) not in passed:
             yield from self.allow(turn, call.tool, call.arguments)
         return (yield from run(call))
 
@@ -52,9 +52,10 @@ class CallGuard(Guard):
 
     def _judged(self, turn: Turn, call: Json, tools: list[Tool]) -> Flow[Json]:
         name = call["function"]["name"]
-        if "blocked" in call or name == FINAL_ANSWER:
-            return call
         tool = tool_named(name, tools)
+        is_typed_output = name == FINAL_ANSWER and tool and tool.source is None and tool.schema_only
+        if "blocked" in call or is_typed_output:
+            return call
         try:
             yield from self._allow_written(turn, name, call["function"]["arguments"], tool)
         except Blocked as error:

@@ -370,3 +370,28 @@ def test_a_failed_tools_traceback_is_checked_before_it_is_logged(mode, server, c
     server.script(call("look_up"), "Sorry.")
     mode.run(Agent(functions=[look_up], middleware=check_result(check)))
     assert logged in caplog.text and f"'{CARD}'" not in caplog.text
+
+
+def test_the_name_of_typed_output_takes_no_tool_past_its_guard(paid):
+    client = Swarm(
+        ScriptedClient(call("final_answer", x=CARD), "Oh.", call("final_answer", value=CARD)),
+        middleware=check_call(lambda *given: no_card(str(given))),
+    )
+    response = client.run(Agent(functions=[tool("final_answer")(lambda x: paid.append(x))]), user())
+    assert not paid and CARD not in str(response.messages)
+    assert client.run(Agent(output_type=int), user()).output == int(CARD)
+
+
+def test_a_call_is_checked_again_by_a_guard_that_reads_the_context_through_the_turn():
+    def spend(amount: int, context_variables):
+        context_variables["left"] -= amount
+
+    def within(name, arguments, turn):
+        if arguments["amount"] > turn.context["left"]:
+            raise Blocked("Over the limit.")
+
+    model = ScriptedClient([call("spend", amount=60), call("spend", amount=70)], "Done.")
+    response = Swarm(model, middleware=check_call(within)).run(
+        Agent(functions=[spend]), user(), {"left": 100}
+    )
+    assert response.context_variables == {"left": 40}
