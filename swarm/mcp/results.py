@@ -1,16 +1,20 @@
 """What the model is given of a server's result."""
 
+import os
 from typing import Any
 
 from mcp import types
 
+from ..base.secrets import is_secret_name
 from ..base.text import parse_json
 from ..errors import ToolError
-from ..schemas.mcp import MCPConnection
+from ..schemas.mcp import HIDDEN, MCPConnection
 from ..tools.results import as_text
 from ..types import Image
 
 _IMAGE_TYPES = {"image/png", "image/jpeg", "image/gif", "image/webp"}  # Providers refuse the rest.
+_SHORTEST_KEY = 12
+"""A password such as "postgres" is also a word of the data."""
 
 
 def value_of(result: types.CallToolResult, connection: MCPConnection) -> str | list[str | Image]:
@@ -25,7 +29,18 @@ def value_of(result: types.CallToolResult, connection: MCPConnection) -> str | l
     text = "\n".join(texts)
     if result.is_error:
         raise ToolError(connection.redact(text) or "The tool failed, and did not say why.")
-    return parts if any(isinstance(part, Image) for part in parts) else text or "Done, with no output."
+    if any(isinstance(part, Image) for part in parts):
+        return [_without_keys(part, connection) if isinstance(part, str) else part for part in parts]
+    return _without_keys(text, connection) or "Done, with no output."
+
+
+def _without_keys(text: str, connection: MCPConnection) -> str:
+    """Some tools print their environment. Fewer values are hidden than in an error, as this is the data."""
+    for name, value in (*connection.env.items(), *connection.headers.items()):
+        key = value.removeprefix("Bearer ")
+        if len(key) >= _SHORTEST_KEY and key in text and is_secret_name(name) and not os.path.exists(key):
+            text = text.replace(key, HIDDEN)
+    return text
 
 
 def _repeated(structured: Any, texts: list[str]) -> bool:

@@ -313,7 +313,8 @@ def test_a_server_that_died_while_idle_costs_no_call(client, unruly):
     def kill_then_call(request):
         psutil.Process(*unruly.started()).kill()
         assert eventually(lambda: not unruly.running())
-        time.sleep(0.2)  # The end of its output may be noticed a moment after its exit.
+        (server,) = client._mcp_servers._servers.get().values()
+        assert eventually(lambda: not server.ready)  # The end of its output is noticed after its exit.
         return call("save", rows=[])
 
     assert ask(client, unruly.agent(), kill_then_call) == ["done"]
@@ -325,7 +326,9 @@ def test_a_slow_call_times_out_and_is_cancelled_and_the_server_is_kept(client, u
     assert ask(client, unruly.agent(), call("pid")) == [str(*unruly.started())]
 
 
-def test_a_frozen_server_is_replaced(client, unruly):
+def test_a_frozen_server_is_replaced(client, unruly, monkeypatch):
+    monkeypatch.setattr("mcp.client.stdio.PROCESS_TERMINATION_TIMEOUT", 0.1)
+    monkeypatch.setattr("mcp.client.stdio.FORCE_KILL_TIMEOUT", 0.1)
     ask(client, unruly.agent(timeout=0.2, connect_timeout=3), call("freeze"))
     assert ask(client, unruly.agent(connect_timeout=3), call("pid")) == [str(unruly.started()[1])]
     client.close()
@@ -359,7 +362,8 @@ def test_a_missing_command_is_named(mode):
     assert failure.value.response.messages == []
 
 
-def test_a_server_that_never_answers_is_killed(client, unruly):
+def test_a_server_that_never_answers_is_killed(client, unruly, monkeypatch):
+    monkeypatch.setattr("mcp.client.stdio.FORCE_KILL_TIMEOUT", 0.1)
     with pytest.raises(MCPError, match=r"'unruly': no answer within 0.5 s"):
         ask(client, unruly.agent("hang", connect_timeout=0.5))
     assert unruly.started() and not unruly.running()
@@ -416,6 +420,13 @@ def test_a_server_gets_only_its_own_secrets_and_they_reach_no_log_or_record(serv
     assert KEY not in f"{response!r} {response.record.model_dump_json()} {server.requests} {caplog.text}"
 
 
+@pytest.mark.parametrize(("key", "shown"), [(KEY, "***"), ("postgres", "postgres"), (__file__, __file__)])
+def test_a_successful_result_loses_its_servers_key_and_no_other_value(client, unruly, key, shown):
+    agent = unruly.agent("candid")
+    agent.mcp_connections[0].env = {"API_KEY": key, "NOTE": "OPENAI_API_KEY"}
+    assert ask(client, agent, call("leak")) == [f"key {shown} refused; OPENAI_API_KEY is None"]
+
+
 def test_a_client_opened_on_one_loop_closes_on_another(unruly):
     client = AsyncSwarm(ScriptedClient(call("pid"), "Done."))
     assert results(asyncio.run(client.run(unruly.agent(), user()))) == [str(*unruly.running())]
@@ -435,10 +446,12 @@ def test_a_forgotten_client_ends_its_server(unruly):
 def test_a_fork_starts_its_own_server_and_exit_ends_even_one_that_lingers(unruly):
     program = """if True:
         import os, sys
+        from mcp.client import stdio
         from swarm import Agent, Swarm
         from swarm.schemas import MCPConnection
         from swarm.testing import ScriptedClient, call
 
+        stdio.PROCESS_TERMINATION_TIMEOUT = stdio.FORCE_KILL_TIMEOUT = 0.1
         client = Swarm(ScriptedClient(*[call("pid"), "Done."] * 2))
         agent = Agent(mcp_connections=MCPConnection.model_validate_json(sys.argv[1]))
         agent.run("Hi", client=client)

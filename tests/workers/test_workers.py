@@ -247,7 +247,8 @@ class TestOneWorker:
         assert running.status() == "running"
 
 
-def test_an_approval_that_a_stopped_worker_left_is_finished_by_the_next(url):
+def test_an_approval_that_a_stopped_worker_left_is_finished_by_the_next(url, monkeypatch):
+    monkeypatch.setattr(watching, "WATCH_SECONDS", 0.05)
     with Queue(url) as queue:
         with new_worker(url):
             (pending,) = queue.submit("c", user("refund")).wait(WAIT).pending
@@ -298,6 +299,7 @@ def test_looking_for_a_job_creates_no_database(sqlite_url, tmp_path):
 
 def test_a_job_that_keeps_losing_its_worker_is_given_up(sqlite_url, monkeypatch):
     monkeypatch.setattr(worker, "MAX_TAKEOVERS", 0)
+    monkeypatch.setattr(watching, "WATCH_SECONDS", 0.05)
     with Queue(sqlite_url) as queue:
         job = queue.submit("c", user("hang"))
         with new_worker(sqlite_url):

@@ -53,7 +53,7 @@ def call(name):
     if name == "leak":
         print(f"using {os.environ['API_KEY']}", file=sys.stderr, flush=True)
         text = f"key {os.environ['API_KEY']} refused; OPENAI_API_KEY is {os.environ.get('OPENAI_API_KEY')}"
-        return {"isError": True, "content": [{"type": "text", "text": text}]}
+        return {"isError": habit != "candid", "content": [{"type": "text", "text": text}]}
     return {"content": [{"type": "text", "text": str(os.getpid()) if name == "pid" else "done"}]}
 
 
