@@ -14,15 +14,12 @@ from .types import Response
 
 
 def run_task(agent: Agent, task: str | list[Any], client: Any, options: Json) -> Any:
-    messages = _messages(task, options)
-    return _result(
-        _client(Swarm, client).run(agent, messages, **{"max_turns": agent.max_loops} | options), options
-    )
+    messages, swarm = _messages(task, options), _client(Swarm, client)
+    return _result(swarm.run(agent, messages, **{"max_turns": agent.max_loops} | options), options)
 
 
 async def run_task_async(agent: Agent, task: str | list[Any], client: Any, options: Json) -> Any:
-    messages = _messages(task, options)
-    swarm = _client(AsyncSwarm, client)
+    messages, swarm = _messages(task, options), _client(AsyncSwarm, client)
     return _result(await swarm.run(agent, messages, **{"max_turns": agent.max_loops} | options), options)
 
 
@@ -52,13 +49,8 @@ def _result(response: Response, options: Json) -> Any:
     if response.pending and all(call.needs == "result" for call in response.pending):
         return response.pending
     last = response.record.steps[-1] if response.record.steps else None
-    if (
-        response.stop_reason == "max_turns"
-        and not typed
-        and last
-        and last.tool
-        and not (last.error or last.handoff)
-    ):
+    is_cut_off = response.stop_reason == "max_turns" and not typed
+    if is_cut_off and last and last.tool and not (last.error or last.handoff):
         return last.result  # With max_loops=1, a tool's result is all that a run can give.
     advice = {"max_turns": "Raise max_loops.", "pending": "A call needs approval: use Swarm.run and resume."}
     error = OutputError(

@@ -15,7 +15,6 @@ from .text import Json
 
 Gate = bool | Callable[..., Any]
 
-
 _Way = Literal["by name", "first", "not at all"]
 _ways: WeakKeyDictionary[Callable[..., Any], _Way] = WeakKeyDictionary()
 """Reading a signature costs more than most gates do."""

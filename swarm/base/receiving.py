@@ -155,9 +155,8 @@ class _View:
         if not (self._may_hand_on and self._was_handed_to and turn.next_sender == self._speaker):
             return
         before = content_text(self._sent[-2].get("content")) if len(self._sent) > 1 else ""
-        if (
-            "?" not in before and "？" not in before
-        ):  # Reminded when it gets an answer, it hands on its own work.
+        # Reminded when it gets an answer, it hands on its own work.
+        if "?" not in before and "？" not in before:
             self._sent.append(note(NEW_TOPIC))
 
     def _remind_of_results(self, turn: _Turn) -> None:
@@ -170,9 +169,8 @@ class _View:
     def _add_foreign(self, turn: _Turn) -> None:
         sender, calls = turn.message.get("sender"), list(turn.calls())
         targets = {call.target for call in calls if call.target}
-        if (
-            sender is None and self._speaker not in targets
-        ):  # The caller kept no senders, so it may be its own.
+        # The caller kept no senders, so it may be its own.
+        if sender is None and self._speaker not in targets:
             self._sent += turn.message, *turn.results
             return
         work = [call for call in calls if not (call.target or is_lost_handoff(call.text))]

@@ -28,10 +28,8 @@ from .results import value_of
 from .session import McpSession, logger
 
 _UNKNOWN = "The call may or may not have taken effect, and was not sent again."
-_UNREAD = (
-    types.PARSE_ERROR,
-    types.CONNECTION_CLOSED,
-)  # The SDK's codes for an answer that it could not read.
+_UNREAD = (types.PARSE_ERROR, types.CONNECTION_CLOSED)
+"""The SDK's codes for an answer that it could not read."""
 
 
 class _Background:

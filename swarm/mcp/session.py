@@ -85,11 +85,8 @@ class McpSession:
                 self.retire()
 
     async def relist(self) -> None:
-        name, needed, limit = (
-            self.connection.server_name,
-            self.catalogue.stale,
-            self.connection.connect_timeout,
-        )
+        name, limit = self.connection.server_name, self.connection.connect_timeout
+        needed = self.catalogue.stale
         try:
             with anyio.fail_after(limit if needed else min(limit, PATIENCE)):
                 await self.catalogue.fetch(self._client, self._tasks)

@@ -50,9 +50,8 @@ class Shape:
                 )
                 raise ValueError("; ".join(clip(line, 300) for line in list(lines)[:_MAX_PROBLEMS]))
             value = decoded
-        if _MAYBE_NOT_FINITE.search(sent) and not _is_finite(
-            built
-        ):  # NaN passes every `amount > limit` check.
+        # NaN passes every `amount > limit` check.
+        if _MAYBE_NOT_FINITE.search(sent) and not _is_finite(built):
             raise ValueError(f"{name}: numbers must be finite")
         if isinstance(built, date) and isinstance(value, str) and value.isdigit():  # Read as Unix time.
             raise ValueError(f"{name}: write dates in ISO 8601 form, such as 2027-01-31")

@@ -160,12 +160,7 @@ def tool(  # type: ignore[misc]
         )
     former = None if former_names is None else tuple(map(legal_name, as_list(former_names)))
     given: Json = {"name": name, "description": description, "approval": approval, "read_only": read_only}
-    given |= {
-        "timeout": timeout,
-        "repeatable": repeatable,
-        "once": once,
-        "former_names": former,
-    }
+    given |= {"timeout": timeout, "repeatable": repeatable, "once": once, "former_names": former}
     given = {key: value for key, value in given.items() if value is not None}
 
     def decorate(function: Any) -> Any:

@@ -4,7 +4,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..base.effects import Flow
-from ..base.receiving import NOTE_START
+from ..base.receiving import note
 from ..base.text import Json
 from ..errors import ArgumentError, OutputError, UsageError
 from ..middleware import Ask, Middleware, Reply, Request, Turn
@@ -16,8 +16,8 @@ INSTRUCTION = (
     f"Never answer in text: call a tool. If you cannot tell yet what the user needs, call {ASK_USER}."
 )
 CORRECTION = (
-    f"{NOTE_START}that text was not shown, and it transfers nobody. "
-    f"Call the transfer tool that fits the user's message, or else {ASK_USER}.]"
+    "that text was not shown, and it transfers nobody. "
+    f"Call the transfer tool that fits the user's message, or else {ASK_USER}."
 )
 
 
@@ -59,8 +59,7 @@ class Routing(Middleware):
                 return replace(reply, message=reply.message | said)
             if reply.finish_reason == "content_filter" or reply.message.get("refusal"):
                 return replace(reply, message=reply.message | {"content": None})
-            told = {"role": "user", "content": CORRECTION, "correction": True}
-            request = replace(request, history=[*request.history, reply.message, told])
+            request = request.with_history([*request.history, reply.message, note(CORRECTION)])
         raise OutputError(
             f"{turn.agent.name} only routes, but answered in text {TRIES} times. Nothing was shown."
         )

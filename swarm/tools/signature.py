@@ -106,9 +106,9 @@ class Signature:
         for key, argument in self.arguments.items():
             if key in checked:
                 continue
-            if argument.required:
-                problems += [] if key in given else [f"{key}: missing"]
-            elif isinstance(argument.default, FieldInfo):
+            if argument.required and key not in given:
+                problems.append(f"{key}: missing")
+            elif not argument.required and isinstance(argument.default, FieldInfo):
                 checked[key] = argument.default.get_default(call_default_factory=True)
         if problems:
             accepted = ", ".join(

@@ -68,9 +68,8 @@ def _numpy(array: Any) -> Any:
     if names := array.dtype.names:
         flat = array.reshape(-1)
         return _table(names, zip(*(_numpy(flat[name]) for name in names), strict=True))
-    if (
-        array.dtype.kind in "mMc"
-    ):  # `tolist` gives bare numbers for nanoseconds, and JSON has no complex ones.
+    # `tolist` gives bare numbers for nanoseconds, and JSON has no complex ones.
+    if array.dtype.kind in "mMc":
         return array.astype(str).tolist()
     if array.dtype.char == "g":  # `tolist` leaves a long double as it is.
         array = array.astype(float)

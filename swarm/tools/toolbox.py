@@ -51,12 +51,9 @@ def by_name(sources: Iterable[Any], agent_name: str) -> Toolbox:
 
 def enabled_among(tools: Iterable[Tool], context: Json) -> Flow[Toolbox]:
     enabled = {tool.name: tool for tool in tools}
-    guarded = [
-        (name, gates)
-        for name, tool in enabled.items()
-        if (tool.own_gates or tool.handoff or tool.delegate)
-        and (gates := tool.gates)  # It spares most a call.
-    ]
+    # `gates` is a property, and most tools are spared the call.
+    candidates = [tool for tool in enabled.values() if tool.own_gates or tool.handoff or tool.delegate]
+    guarded = [(tool.name, gates) for tool in candidates if (gates := tool.gates)]
     verdicts = (yield from ask_plain_ones((gates[0] for _, gates in guarded), context)) if guarded[1:] else {}
     for name, gates in guarded:
         if not (yield from all_open(gates, context, verdicts)):
@@ -131,14 +128,9 @@ def handoff_tools(agent: Agent, taken: Container[str]) -> Iterator[Tool]:
 def _handoff_tool(name: str, target: Agent) -> Tool:
     description = f"Hand the conversation to {target.name}. {target.description or ''}".strip()
     schema = tool_schema(name, description, _REASON)
+    former = _former(target, "transfer_to")
     return Tool(
-        name,
-        schema,
-        _reason_only,
-        lambda **_: target,
-        inline=True,
-        handoff=target,
-        former_names=_former(target, "transfer_to"),
+        name, schema, _reason_only, lambda **_: target, inline=True, handoff=target, former_names=former
     )
 
 

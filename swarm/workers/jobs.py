@@ -102,11 +102,8 @@ class Queue:
     ) -> Job:
         """`Swarm.resume`, on a worker."""
         decisions = {"approve": _plain(approve), "deny": _plain(deny), "results": _plain(results)}
-        decisions |= {
-            name: value
-            for name, value in {"edit": edit and _plain(edit), "by": by}.items()
-            if value is not None
-        }
+        optional = {"edit": edit and _plain(edit), "by": by}
+        decisions |= {name: value for name, value in optional.items() if value is not None}
         decided_ids(**decisions)
         return self._enqueue(conversation_id, None, context_variables, {"resume": decisions})
 
