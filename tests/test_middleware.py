@@ -352,3 +352,9 @@ def test_a_wait_may_be_returned(mode, server):
         return wait(lambda: "Hello.")
 
     assert mode.run(Agent(), middleware=layer(model=model)).text == "Hello."
+
+
+def test_a_wait_that_was_left_outside_is_not_held_against_a_run(mode, server):
+    wait(print)
+    server.script("Hello.")
+    assert mode.run(Agent(), middleware=layer(model=lambda turn, request, ask: ask(request))).text == "Hello."

@@ -20,12 +20,12 @@ def expect(flow: Flow[T]) -> Flow[T]:
     return flow
 
 
-def any_forgotten(but: object = None) -> bool:
-    """Since the last look."""
+def take_unstarted() -> list[Flow[Any]]:
+    """Those that were asked for since the last look."""
     if not (flows := _expected.get()):
-        return False
+        return []
     _expected.set(())
-    return any(flow is not but and is_unstarted(flow) for flow in flows)
+    return list(filter(is_unstarted, flows))
 
 
 def is_unstarted(flow: Flow[Any]) -> bool:

@@ -15,7 +15,7 @@ from ..base.effects import Do, Flow
 from ..base.secrets import Masker
 from ..base.shared_history import SharedHistory
 from ..base.text import Json
-from ..base.unstarted import any_forgotten, expect
+from ..base.unstarted import expect, take_unstarted
 from ..errors import UsageError
 from ..guards.input import InputGuard, labelled
 from ..middleware import Ask, Event, Middleware, Reply, Request, RunCall, ToolCall
@@ -143,12 +143,12 @@ class Seam:
     def tell_now(self, event: Event) -> None:
         """For the end, which may come when no driver is left to wait for anything."""
         for layer in self._with("event"):
-            if isinstance(returned := layer.event(self, event), GeneratorType) and any(
-                True for _ in returned
-            ):
+            others, returned = take_unstarted(), layer.event(self, event)
+            if isinstance(returned, GeneratorType) and next(returned, None) is not None:
                 raise MiddlewareError(f"{type(layer).__name__}.event cannot wait for anything at the end.")
-            if event.error is None:  # A dropped stream may be collected in the middle of any other code.
-                _refuse_forgotten(layer.event)
+            _refuse_forgotten(layer.event)
+            for flow in others:
+                expect(flow)
 
     def _with(self, method: str) -> Sequence[Middleware]:
         """The layers that override a method."""
@@ -178,6 +178,7 @@ class Seam:
 
     def _outcome(self, method: Callable[..., Any], *given: Any) -> Flow[Any]:
         """A method may be plain, async or a generator, and may return a flow to be run in its place."""
+        others = take_unstarted()  # An outer method answers for its own.
         try:
             returned = method(self, *given)
             while isinstance(returned, GeneratorType) or inspect.isawaitable(returned):
@@ -188,8 +189,12 @@ class Seam:
         except Exception:  # It may have taken a forgotten flow for a yes.
             _refuse_forgotten(method)
             raise
-        _refuse_forgotten(method)
-        return returned
+        else:
+            _refuse_forgotten(method)
+            return returned
+        finally:
+            for flow in others:
+                expect(flow)
 
 
 def _is_apps(layer: Middleware) -> bool:
@@ -216,7 +221,7 @@ def _going_on(method: Callable[..., Any], inward: Callable[[Any], Flow[Any]], gi
 
 
 def _refuse_forgotten(method: Callable[..., Any], returned: object = None) -> None:
-    if any_forgotten(but=returned):
+    if (flows := take_unstarted()) and flows != [returned]:
         raise MiddlewareError(
             f"{getattr(method, '__qualname__', 'Middleware')} called wait(...) or turn.ask(...), and nothing was "
             "done. Write `yield from` before it, in a method that is not async."
