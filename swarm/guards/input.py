@@ -79,6 +79,8 @@ def labelled(layers: Sequence[Middleware], agent: Agent) -> dict[str, InputGuard
     Namesakes cannot be told apart, so one more of them changes the labels of all.
     """
     guards = [each for each in layers if isinstance(each, InputGuard)]
+    if not guards:
+        return {}
     names = [f"{each.name} of {agent.name}" if each in agent.middleware else each.name for each in guards]
     labels = {}
     for at, (name, guard) in enumerate(zip(names, guards, strict=True)):
