@@ -7,7 +7,8 @@ from typing import Self
 
 from .agent import Agent
 from .base.effects import Flow, drive, drive_async, finish, finish_async
-from .base.text import Json, well_formed
+from .base.speech import Speech
+from .base.text import Json
 from .engine.client import BEGUN
 from .engine.run import Run
 from .types import Response
@@ -36,28 +37,6 @@ class _RunView:
         return True
 
 
-class _Speech:
-    """Makes of the chunks what `Response.text` makes of the messages."""
-
-    def __init__(self) -> None:
-        self._held = ""
-        self._has_spoken = self._message_has_text = False
-
-    def of(self, chunk: Json) -> str:
-        if chunk.get("delim") == "start":
-            self._held, self._message_has_text = "\n\n" * self._has_spoken, False
-        if not (piece := chunk.get("content") or chunk.get("refusal")):
-            return ""
-        if not self._message_has_text and piece.isspace():  # The message may hold nothing else.
-            self._held += piece
-            return ""
-        text, self._held = self._held + piece, ""
-        self._has_spoken = self._message_has_text = True
-        if "\ud800" <= text[-1] <= "\udbff":  # The chunk ends inside an emoji.
-            text, self._held = text[:-1], text[-1]
-        return well_formed(text)
-
-
 class Stream(_RunView, Iterator[Json]):
     def __init__(self, run: Run, flow: Flow[Response]) -> None:
         self._run, self._chunks, self._early = run, drive(flow), list[Json]()
@@ -73,7 +52,7 @@ class Stream(_RunView, Iterator[Json]):
 
     def texts(self) -> Iterator[str]:
         """Only what agents say to the user, with a blank line between messages. It closes the stream."""
-        speech = _Speech()
+        speech = Speech()
         with closing(self):
             for chunk in self:
                 self.response = chunk.get("response")
@@ -102,7 +81,7 @@ class AsyncStream(_RunView, AsyncIterator[Json]):
 
     async def texts(self) -> AsyncIterator[str]:
         """Only what agents say to the user, with a blank line between messages. It closes the stream."""
-        speech = _Speech()
+        speech = Speech()
         async with aclosing(self):
             async for chunk in self:
                 self.response = chunk.get("response")

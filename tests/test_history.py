@@ -107,11 +107,9 @@ def test_a_careless_filter_harms_neither_the_request_nor_the_history(mode, serve
 
 
 def test_a_persons_reply_can_be_told_from_an_agents():
-    replies = [
-        {"role": "assistant", "content": "Wait."},
-        {"role": "assistant", "content": "Hi.", "by": "Dana"},
-    ]
-    assert visible([each | {"sender": "Desk"} for each in replies]) == replies
+    agents, persons = {"role": "assistant", "content": "Wait."}, {"role": "assistant", "content": "Hi."}
+    shown = visible([agents | {"sender": "Desk"}, persons | {"sender": "Desk", "by": "Dana"}])
+    assert shown == [agents, persons | {"from_person": True}]
 
 
 def test_a_cap_counts_each_message_once_in_a_run():

@@ -127,11 +127,11 @@ def said(messages: Sequence[Mapping[str, Any]]) -> Iterator[Mapping[str, Any]]:
 
 
 def visible(messages: Sequence[Mapping[str, Any]]) -> list[Json]:
-    """What a chat window shows: the role and content of what the user wrote and was told, and a person's `by`."""
+    """What a chat window shows: the role and content of what the user wrote and was told."""
     spoken, shown = set(map(id, said(messages))), []
     for message in messages:
         if id(message) in spoken:
-            signed = {"by": message["by"]} if "by" in message else {}
+            signed = {"from_person": True} if "by" in message else {}  # Who it was is for the staff to know.
             shown.append({"role": "assistant", "content": text_of(message), **signed})
         elif is_from_user(message):
             shown.append({"role": "user", "content": message.get("content")})

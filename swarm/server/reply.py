@@ -1,12 +1,13 @@
 """A run as its caller sees it: the words that agents address to the user, and nothing else."""
 
-from collections.abc import AsyncGenerator, Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator
 from contextlib import AbstractAsyncContextManager, aclosing
 from functools import partial
 from typing import Any
 
 from ..base.messages import answer_text, said, text_of
-from ..base.text import Json, well_formed
+from ..base.speech import Speech
+from ..base.text import Json
 from ..core import AsyncStream, AsyncSwarm
 from ..schemas.steps import Step, total_usage
 from ..tools.output import is_typed
@@ -25,6 +26,7 @@ class Answer:
     """`begin(context, stream=...)` starts the run. Once `outcome` has returned, `text` and `response` are whole."""
 
     response: Response
+    _listener: Say
 
     def __init__(
         self,
@@ -34,7 +36,7 @@ class Answer:
         stream: bool,
     ) -> None:
         self._client, self._begin, self._context, self._stream = client, begin, context, stream
-        self._said: list[str] = []
+        self._speech, self._said = Speech(), list[str]()
         self._steps: list[Step] = []
 
     @property
@@ -43,74 +45,63 @@ class Answer:
 
     async def outcome(self, say: Say) -> Json:
         """All that a response is made from, as plain JSON. A streamed run also says each piece as it comes."""
-        async with aclosing(self._pieces()) as pieces:
-            async for piece in pieces:
-                if self._stream:
-                    await say(piece)
+        self._listener = say
+        async with self._context as context:
+            await self._run(partial(self._begin, context))
+            while self.response.pending and not self.response.conversation_id:
+                await self._run(self._deny_pending())
+        if self.response.pending:
+            await self._say_whole(WAITING)
+        elif self.response.stop_reason == "human":
+            await self._say_whole(WITH_A_PERSON if self.response.conversation_id else NO_PERSON)
         usage = total_usage(self._steps).model_dump(
             include={"prompt_tokens", "completion_tokens", "total_tokens"}
         )
         ending = {"agent": self.response.agent.name, "stop_reason": self.response.stop_reason}
         return {"text": self.text, "usage": None if None in usage.values() else usage, **ending}
 
-    async def _pieces(self) -> AsyncGenerator[str, None]:
-        async with self._context as context, aclosing(self._run(partial(self._begin, context))) as pieces:
-            async for piece in pieces:
-                yield piece
-        if self.response.pending:
-            yield self._say(WAITING)
-        elif self.response.stop_reason == "human":
-            yield self._say(WITH_A_PERSON if self.response.conversation_id else NO_PERSON)
+    async def _run(self, begin: Callable[..., Awaitable[Any]]) -> None:
+        started = await begin(stream=self._stream)
+        if self._stream:
+            async with aclosing(started):
+                await self._follow(started)
+        else:
+            self.response = started
+            if started.output is None:
+                await self._say_whole(*_spoken(started.messages))
+            else:  # A program will parse it, so remarks on the way are left out.
+                self._said = [answer_text(started.messages)]
+        self._steps += self.response.record.steps
 
-    async def _run(self, begin: Callable[..., Awaitable[Any]]) -> AsyncGenerator[str, None]:
-        while True:
-            outcome = await begin(stream=self._stream)
-            if self._stream:
-                async with aclosing(outcome), aclosing(self._as_they_come(outcome)) as pieces:
-                    async for piece in pieces:
-                        yield piece
-            else:
-                self.response = outcome
-                texts = _spoken(outcome.messages)
-                if outcome.output is not None:  # A program will parse it, so remarks on the way are left out.
-                    self._said.clear()
-                    texts = iter([answer_text(outcome.messages)])
-                for text in texts:
-                    yield self._say(text)
-            self._steps += self.response.record.steps
-            if not self.response.pending or self.response.conversation_id:
-                break
-            begin = self._deny_pending()
-
-    async def _as_they_come(self, chunks: AsyncStream) -> AsyncGenerator[str, None]:
-        opening = withheld = False
-        half, held = "", list[str]()
+    async def _follow(self, chunks: AsyncStream) -> None:
+        withheld, held = False, list[str]()
         async for chunk in chunks:
             if chunk.get("delim") == "start":
                 # A typed answer may yet be sent back for correction, and what is streamed stays said.
-                opening, withheld = True, is_typed(chunks.agent.output_type)
-                held.clear()
-            elif "response" in chunk:
-                self.response = chunk["response"]
+                withheld, held = is_typed(chunks.agent.output_type), []
+            if not withheld:
+                await self._say(self._speech.of(chunk))
+            elif chunk.get("content"):
+                held.append(chunk["content"])
             elif chunk.get("event") == "tool_result":
                 held.clear()
             elif chunk.get("event") == "handoff" and held:  # It stands, as the next agent has its turn.
-                yield self._say(well_formed("".join(held)))
-                withheld, held = False, []
-            elif withheld and chunk.get("content"):
-                held.append(chunk["content"])
-            elif not withheld and (text := chunk.get("content") or chunk.get("refusal")):
-                text, half = half + text, ""
-                if "\ud800" <= text[-1] <= "\udbff":  # The chunk ends inside an emoji.
-                    text, half = text[:-1], text[-1]
-                yield self._say(well_formed(text), opening)
-                opening = False
-        for text in _spoken(self.response.messages[-1:] if withheld else []):
-            yield self._say(text)
+                await self._say_whole("".join(held))
+                withheld = False
+        self.response = chunk["response"]
+        if withheld:
+            await self._say_whole(*_spoken(self.response.messages[-1:]))
 
-    def _say(self, text: str, new_message: bool = True) -> str:
-        self._said.append(f"\n\n{text}" if new_message and self._said else text)
-        return self._said[-1]
+    async def _say_whole(self, *messages: str) -> None:
+        for text in messages:
+            self._speech.begin_message()
+            await self._say(self._speech.add(text))
+
+    async def _say(self, piece: str) -> None:
+        if piece:
+            self._said.append(piece)
+            if self._stream:
+                await self._listener(piece)
 
     def _deny_pending(self) -> Callable[..., Awaitable[Any]]:
         """Nobody could ever decide a pause that is not stored. Told so, the agent can tell the user."""

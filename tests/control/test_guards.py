@@ -9,7 +9,7 @@ from swarm.guards import check_call, check_input, check_output, check_result
 from swarm.testing import ScriptedClient, call, record, replay
 from tests.modes import EVERYWHERE, user
 
-CARD = "4111"
+CARD = "4111111111111111"  # Long enough not to turn up in a random id.
 
 
 def no_card(text):
@@ -188,8 +188,8 @@ def test_every_other_way_to_the_user_is_checked_too(mode, server):
     final = Agent(functions=[tool("f")(lambda: Result(value=CARD, final=True))])
     ways = [
         (final, call("f")),
-        (Agent(output_type=Card), call("final_answer", '{"number": "\\u0034111"}')),
-        (Agent(output_type=Card), '{"number": "\\u0034111"}'),
+        (Agent(output_type=Card), call("final_answer", '{"number": "\\u0034111111111111111"}')),
+        (Agent(output_type=Card), '{"number": "\\u0034111111111111111"}'),
         (Agent(routes_only=True, handoffs=[final]), call("ask_user", question=CARD)),
     ]
     for agent, reply in ways:

@@ -1,4 +1,3 @@
-
 import pytest
 from openai.resources import chat, responses
 

@@ -179,7 +179,7 @@ def test_html_is_written_and_never_over_the_source(show, tmp_path):
         ("[]", "it has no steps"),
         ('{"cases": []}', "it has no steps"),
         ('{"steps": [{}, {"time": "soon"}]}', "steps[1].time"),
-        ('{"steps": [], "entries": [{"kind": "start"}], "id": "c1"}', "agent"),
+        ('{"steps": [], "entries": [{"kind": "start"}], "id": "c1"}', "messages"),
         pytest.param("[" * 100_000, "recursion", id="deep"),
     ],
 )

@@ -7,7 +7,7 @@ from swarm.guards import check_input
 from swarm.server import Server
 from swarm.server.background import is_background
 from swarm.testing import call
-from tests.control.test_guards import no_card
+from tests.control.test_guards import CARD, no_card
 from tests.server.serving import CHAT, assistant, chat, desk, instructions, refused, user
 
 TITLE = "Name this chat.\n<chat_history>\nUSER: pay Bob\nASSISTANT: Paid.\n</chat_history>"
@@ -105,7 +105,7 @@ def test_the_second_model_never_has_tools_but_has_the_guards_and_the_gate(serve,
 
     assert ask(system("A title."), user("pay Bob")).json()["choices"][0]["message"] == assistant("Plain.")
     assert "tools" not in server.requests[0] and "A title." in str(server.requests[0]["messages"][1:])
-    assert ask(system("4111")).json()["stop_reason"] == "blocked"
+    assert ask(system(CARD)).json()["stop_reason"] == "blocked"
     assert refused(ask(user("Hi"), conversation_id="c")) == (400, "invalid_request")
     context.clear()
     assert refused(ask(user("Hi"))) == (403, "not_enabled")

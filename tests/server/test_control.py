@@ -6,7 +6,7 @@ from swarm import Agent, AsyncSwarm, Human, tool
 from swarm.guards import check_input
 from swarm.server import Server
 from swarm.testing import call
-from tests.control.test_guards import no_card
+from tests.control.test_guards import CARD, no_card
 from tests.server.serving import (
     CHAT,
     assistant,
@@ -53,7 +53,7 @@ def test_a_person_lists_reads_replies_and_hands_back(start, server, stream):
     assert waiting.items() >= (ALICES | {"agent": "Desk"}).items()
     assert web.get("/v1/desk/conversation", "staff", params=ALICES).json()["messages"] == [user("Help")]
     assert web.post("/v1/desk/reply", ALICES | {"content": "Here.", "by": "Dana"}, "staff").status_code == 200
-    reply = assistant("Here.") | {"by": "Dana"}
+    reply = assistant("Here.") | {"from_person": True}
     assert web.get("/v1/conversations/c", "alice").json()["messages"] == [user("Help"), reply]
     for path, body in [
         ("hand_back", {"agent": "Nobody"}),
@@ -93,7 +93,7 @@ def test_an_owner_deletes_only_their_own_conversation(start, server):
 
 
 def test_a_guard_and_a_gate_answer_in_openais_terms(start):
-    [choice] = start().post(CHAT, chat("4111"), "alice").json()["choices"]
+    [choice] = start().post(CHAT, chat(CARD), "alice").json()["choices"]
     assert (choice["message"]["content"], choice["finish_reason"]) == ("No cards.", "content_filter")
     assert refused(start(enabled=False).post(CHAT, chat(), "alice")) == (403, "not_enabled")
 

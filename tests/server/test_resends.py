@@ -323,5 +323,8 @@ def test_the_approvers_requests_take_a_key_too(serve, server, till, store):
     for _ in range(2):
         assert post(web, decision, staff | KEY, "/v1/decisions").json()["stop_reason"] == "human"
         post(web, which | {"content": "Here."}, staff | {"idempotency-key": "k2"}, "/v1/desk/reply")
-    assert web.get("/v1/conversations/c").json()["messages"] == [user("Pay"), assistant("Here.")]
+    assert web.get("/v1/conversations/c").json()["messages"] == [
+        user("Pay"),
+        assistant("Here.") | {"from_person": True},
+    ]
     assert till.payments == 1
