@@ -200,6 +200,13 @@ def through_each_interface(make, size, server):
         return [milliseconds(lambda way=way: checked(way), lambda: server.script(replies)) for way in ways]
 
 
+def on_a_new_client(server):
+    """As programs for OpenAI's Swarm often make one for each request."""
+    return milliseconds(
+        lambda: Swarm(base_url=server.url, api_key="none").run(Agent(), ASK), lambda: server.script(["Done"])
+    )
+
+
 def long_record(steps):
     """Always ten turns: each turn sends the whole history, which would hide what the record costs."""
     agent = Agent(instructions="Rule. " * 2000, functions=[fresh_tool(0)])
@@ -223,7 +230,7 @@ def main(names):
             if not names or name in names:
                 small, large = (through_each_interface(make, each, server) for each in (size, size * 10))
                 row(f"{size:,} / {size * 10:,} {name}", small, large)
-    print()
+        print(f"\na run on a client of its own: {on_a_new_client(server):.1f} ms")
     for size in (50, 500):
         defining = milliseconds(lambda size=size: [Agent(name=f"A{n}") for n in range(size)])
         compiling = milliseconds(

@@ -33,6 +33,7 @@ def short_runs(steps, client, question="Count from {}."):
     """Of 20 steps each, since each request of one long run would hold all its history."""
     for start in range(0, steps // 2, 10):
         yield client.run(AGENT, [{"role": "user", "content": question.format(start)}], max_turns=10)
+        getattr(client.client, "requests", []).clear()  # Or collections would walk the scripted model's log.
 
 
 def scripted(steps):

@@ -1,7 +1,7 @@
 """An app's context function, which may be a generator in order to close what it opened."""
 
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import ExitStack, asynccontextmanager, contextmanager
 from contextvars import copy_context
 from types import AsyncGeneratorType, GeneratorType
 from typing import Any
@@ -35,16 +35,17 @@ async def opened(function: Callable[..., Any] | None, *arguments: Any) -> AsyncI
 
 @contextmanager
 def opened_now(function: Callable[..., Any] | None, *arguments: Any) -> Iterator[Any]:
-    """For code that blocks."""
+    """The same, for code that blocks."""
     value = finish(_doing(Do(lambda: function(*arguments)))) if function else None
     if isinstance(value, GeneratorType):
         with contextmanager(lambda: value)() as yielded:
             yield yielded
     elif isinstance(value, AsyncGeneratorType):
-        try:
-            yield finish(_doing(Do(lambda: anext(value))))
-        finally:
-            finish(_doing(Do(lambda: anext(value, None))))
+        manager = asynccontextmanager(lambda: value)()
+        with ExitStack() as stack:
+            yielded = finish(_doing(Do(manager.__aenter__)))
+            stack.push(lambda *failure: finish(_doing(Do(lambda: manager.__aexit__(*failure)))))
+            yield yielded
     else:
         yield value
 
