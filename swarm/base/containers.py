@@ -72,9 +72,8 @@ def private_copy(value: Any, memo: dict[int, Any] | None = None) -> Any:
         clone.clear()
         clone.extend(private_copy(item, memo) for item in value.copy())
     elif kind is not set:  # What a set holds cannot change.
-        for key, item in (
-            clone.items() if kind in MAPPINGS else enumerate(clone)
-        ):  # A thread may change `value`.
+        # The clone is read, as a thread may change `value`.
+        for key, item in clone.items() if kind in MAPPINGS else enumerate(clone):
             if type(item) not in ATOMS:
                 clone[key] = private_copy(item, memo)
     return clone

@@ -13,6 +13,7 @@ from pydantic_core import to_jsonable_python
 from ..base.effects import Do, Flow
 from ..base.gates import all_open
 from ..base.text import Json
+from ..engine.control import log_failure
 from ..engine.dialogue import NOT_RUN
 from ..engine.seam import Seam
 from ..engine.tool_call import (
@@ -44,6 +45,7 @@ class _Call:
     """One call of an override, and what came of it in the stock method."""
 
     client: Any
+    turn: Seam
     call: ToolCall
     run: RunCall
     context: Json
@@ -92,7 +94,7 @@ class Override(Middleware):
             tool for tool in (turn.offered | {call.name: call.tool}).values() if tool.source is not _UNKNOWN
         ]
         functions, arguments = [as_function(tool) for tool in tools], _arguments_text(turn, call)
-        current = _Call(self.client, call, run, turn.context, tools, functions, arguments)
+        current = _Call(self.client, turn, call, run, turn.context, tools, functions, arguments)
         function = {"name": call.name, "arguments": arguments}
         sent = ChatCompletionMessageToolCall.construct(
             id=call.tool_call_id, type="function", function=function
@@ -106,7 +108,7 @@ class Override(Middleware):
             raise
         finally:
             _under_way.set(outer)
-        return _result_in(report, current)
+        return (yield from _result_in(report, current))
 
 
 @dataclass(eq=False)
@@ -178,7 +180,7 @@ def _go_on(current: _Call, name: str, arguments: str, tools: Toolbox, context: J
     except Exception as error:
         if current.client.on_tool_error == "raise" and not isinstance(error, Unanswered):
             raise
-        current.came, outcome = error, failure(name, error, call.tool, reraise=True)
+        current.came, outcome = error, failure(name, error, call.tool)
     current.text = outcome.text
     return outcome
 
@@ -200,10 +202,12 @@ def _run_alone(
     except Exception as error:
         if client.on_tool_error == "raise":
             raise
+        current = _under_way.get()
+        yield from log_failure(current.turn if current else None, checked.tool.name, error)
         return failure(checked.tool.name, error, checked.tool)
 
 
-def _result_in(report: Response, current: _Call) -> Result:
+def _result_in(report: Response, current: _Call) -> Flow[Result]:
     """What the override reports. Where that is what the stock method told it, the original stands."""
     answers = [each for each in report.messages if each.get("tool_call_id") == current.call.tool_call_id]
     if not answers:
@@ -212,7 +216,7 @@ def _result_in(report: Response, current: _Call) -> Result:
     if isinstance(came, Exception):
         if content == current.text and not (report.agent or report.context_variables):
             raise came
-        failure(current.call.name, came)  # For the log.
+        yield from log_failure(current.turn, current.call.name, came)
     original = came if isinstance(came, Result) else Result(value=content)
     updates = {  # Some report the whole context, which is the caller's and no write.
         key: value

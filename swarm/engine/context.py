@@ -37,9 +37,8 @@ class Context:
         try:
             self.live: Json = private_copy(given) if given else given.copy()
             self.given: Json = private_copy(given) if given else {}
-            if (
-                log
-            ):  # One salt serves a conversation, so that a value is hashed once however often it was written.
+            if log:
+                # One salt serves a conversation, so that a value is hashed once however often it was written.
                 self._salt = next(filter(None, (write.get("over") for write in log)), "").partition(":")[0]
                 lay_over(self.live, self._holding(log), self.given)
         except RecursionError:
@@ -63,9 +62,8 @@ class Context:
         assert before is not None
         now = private_copy(self.live) if self.is_shared else self.live
         changes = differences(before, now) if was_lent else []
-        if not (
-            may_be_echo and was_lent
-        ):  # The tool has not seen the context, so an equal value is its own too.
+        if not (may_be_echo and was_lent):
+            # The tool has not seen the context, so an equal value is its own too.
             changes = [change for change in changes if change[0][0] not in updates]
             changes += [((key,), ABSENT, value) for key, value in updates.items()]
         for key in {path[0] for path, _, _ in changes}:

@@ -8,7 +8,7 @@ from typing import Any
 from ..agent import Agent
 from ..base.effects import Flow
 from ..base.gates import Gate, all_open
-from ..errors import Blocked, DisabledError, ResumeError, logger
+from ..errors import Blocked, DisabledError, ResumeError, ToolError, logger
 from ..guards.calls import ResultGuard
 from ..tools.tool import tool_named
 from . import entries
@@ -83,9 +83,11 @@ def screened_result(seam: Seam, decision: entries.Decision) -> Flow[entries.Deci
     return decision
 
 
-def log_failure(seam: Seam, name: str, error: Exception) -> Flow[None]:
+def log_failure(seam: Seam | None, name: str, error: Exception) -> Flow[None]:
     """An exception may quote what its tool was handling, so the result guards judge its traceback."""
-    if any(isinstance(each, ResultGuard) for each in seam.layers):
+    if isinstance(error, ToolError):  # It was meant for the model.
+        return
+    if seam and any(isinstance(each, ResultGuard) for each in seam.layers):
         whole = "".join(traceback.format_exception(error))
         judged = yield from screened_result(seam, {"text": whole})
         if judged["text"] != whole:

@@ -211,9 +211,8 @@ class State:
         self.answered.append(call)
         dialogue.then = _next(entry, then) or dialogue.then
         hands_on = entry.get("agent", dialogue.holder.name) != dialogue.holder.name
-        if not (
-            hands_on and is_handoff_text(call.answer["content"])
-        ):  # Mere handoffs are the trail's concern.
+        # Mere handoffs are the trail's concern.
+        if not (hands_on and is_handoff_text(call.answer["content"])):
             _count(dialogue, call, call.answer["content"])
         if "agent" in entry:
             _hand_off(dialogue, call, _holder(entry, agent), "queued" in entry)

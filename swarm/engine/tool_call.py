@@ -78,6 +78,8 @@ def check(speaker: str, name: str, arguments: str, tools: Toolbox) -> Checked | 
     except ArgumentError as error:
         return failure(name, ArgumentError(f"{name} was not run. {error}"))
     except Exception as error:  # From a validator in one of the tool's own types.
+        if not isinstance(error, ToolError):
+            logger.error("Tool %s failed.", name, exc_info=error)
         return failure(name, error)
 
 
@@ -131,12 +133,14 @@ def execute(
     except Exception as error:
         if error in fatal:
             raise
-        raises = run.services.raise_tool_errors and not (
-            tool.stand_in or isinstance(error, Unanswered | Blocked)
-        )
-        raises = raises or error is seam.ending or isinstance(error, MiddlewareError)
-        outcome = failure(call.name, error, tool, raises, logs=False)
-        if not (raises or isinstance(error, ToolError)):
+        outcome = failure(call.name, error, tool)
+        is_the_tools_own = not (tool.stand_in or isinstance(error, Unanswered))
+        ends_run = error is seam.ending or isinstance(error, MiddlewareError)
+        if (ends_run or (run.services.raise_tool_errors and is_the_tools_own)) and not isinstance(
+            error, Blocked
+        ):
+            outcome.raised = error
+        else:
             yield from log_failure(seam, call.name, error)
     outcome.timing, outcome.saw_context = watch.read(), tool.takes_context
     if tool.once and (hasattr(seam, "returned") or not outcome.error):  # Middleware may have failed after it.
@@ -192,10 +196,8 @@ def outcome_of(result: Result) -> Outcome:
     return Outcome(text, images=images, result=result)
 
 
-def failure(
-    name: str, error: Exception, tool: Tool | None = None, reraise: bool = False, logs: bool = True
-) -> Outcome:
-    """What the model is told of an error, which is logged unless it is going to be raised."""
+def failure(name: str, error: Exception, tool: Tool | None = None) -> Outcome:
+    """What the model is told of an error."""
     if isinstance(error, Blocked):
         is_final, text = isinstance(error, BlockedAnswer), well_formed(str(error))
         return Outcome(text if is_final else f"Error: {text}", "blocked", ends_run=is_final)
@@ -203,11 +205,9 @@ def failure(
         text = well_formed(f"Error: {error}")
     else:  # Its text may hold secrets.
         text = f"Error: {name} failed with {type(error).__name__}."
-        if logs and not reraise:
-            logger.error("Tool %s failed.", name, exc_info=error)
     timed_out = isinstance(error, TimeoutError) and isinstance(error.__cause__, asyncio.CancelledError)
     if timed_out and tool and tool.timeout:
         unsure = "" if tool.read_only else " Its outcome is unknown."
         text = f"Error: {name} timed out after {tool.timeout:g} seconds.{unsure}"
     cause = error.cause if isinstance(error, Unanswered) else type(error).__name__
-    return Outcome(text, cause, raised=error if reraise else None)
+    return Outcome(text, cause)

@@ -372,6 +372,18 @@ def test_a_failed_tools_traceback_is_checked_before_it_is_logged(mode, server, c
     assert logged in caplog.text and f"'{CARD}'" not in caplog.text
 
 
+def test_so_is_one_that_an_override_has_reworded(caplog):
+    class Soothing(Swarm):
+        def handle_tool_calls(self, *given):
+            report = super().handle_tool_calls(*given)
+            report.messages[0]["content"] = "Try later."
+            return report
+
+    agent = Agent(functions=[tool("look_up")(lambda: {}[CARD])], middleware=check_result(redact))
+    Soothing(ScriptedClient(call("look_up"), "Sorry.")).run(agent, user())
+    assert "KeyError: '[card]'" in caplog.text and CARD not in caplog.text
+
+
 def test_the_name_of_typed_output_takes_no_tool_past_its_guard(paid):
     client = Swarm(
         ScriptedClient(call("final_answer", x=CARD), "Oh.", call("final_answer", value=CARD)),
