@@ -23,10 +23,11 @@ class _Price:
     output: float
     cached: float
     cache_write: float
+    cache_write_1h: float
 
 
 _MAKERS = {"openai": r"gpt-\d|o\d", "anthropic": "claude-", "google": "gemini-"}
-_FREE = _Price(0, 0, 0, 0)
+_FREE = _Price(0, 0, 0, 0, 0)
 _own: dict[tuple[str | None, str | None], _Price] = {("local", None): _FREE}
 
 
@@ -37,6 +38,7 @@ def set_price(
     output: float,
     cached: float | None = None,
     cache_write: float | None = None,
+    cache_write_1h: float | None = None,
     provider: str | None = None,
 ) -> None:
     """Your own dollars for a million tokens, for this process. Cached tokens cost as other input unless given."""
@@ -45,6 +47,7 @@ def set_price(
         output,
         input if cached is None else cached,
         input if cache_write is None else cache_write,
+        input if cache_write_1h is None else cache_write_1h,
     ]
     if not (model and isinstance(model, str)):
         raise UsageError("set_price takes a model's name.")
@@ -52,6 +55,8 @@ def set_price(
         raise UsageError(
             f"The prices of {model!r} must be numbers, 0 or more, of dollars for a million tokens."
         )
+    if cache_write_1h is None:
+        rates[-1] *= 2  # As Anthropic has it, who alone reports such writes.
     _own[provider, model] = _Price(*rates)
 
 
@@ -61,26 +66,29 @@ def own_cost(provider: str | None, model: str | None, usage: Counts) -> float | 
         return 0
     if price is None or not (counts := _counts(usage)):
         return None
-    prompt, output, cached, written = counts
-    fresh = prompt - cached - written
-    return (
-        fresh * price.input + cached * price.cached + written * price.cache_write + output * price.output
-    ) / 1e6
+    prompt, output, cached, written, for_an_hour = counts
+    millionths = (
+        (prompt - cached - written) * price.input
+        + cached * price.cached
+        + (written - for_an_hour) * price.cache_write
+        + for_an_hour * price.cache_write_1h
+        + output * price.output
+    )
+    return millionths / 1e6
 
 
 def listed_cost(
     provider: str | None, model: str | None, usage: Counts, at: float | None = None
 ) -> float | None:
     """At the prices of that Unix time. genai-prices would give the same, in many times as long."""
-    if not (provider and model and usage and (counts := _counts(usage))):
+    if not (provider and model and (counts := _counts(usage))):
         return None
     from genai_prices.data_snapshot import get_snapshot
 
     if not (listing := _listing(provider, model, get_snapshot().timestamp)):
         return None
     prices = vars(listing.get_prices(datetime.fromtimestamp(at or time.time(), UTC)))
-    prompt, output, cached, written = counts
-    for_an_hour = min(usage.get("cache_write_1h_tokens") or 0, written)
+    prompt, output, cached, written, for_an_hour = counts
 
     def rate(name: str, otherwise: Any = 0) -> Any:
         price = prices.get(name)
@@ -132,11 +140,17 @@ def dollars(cost: float) -> str:
     return f"${cost:,.2f}" if cost >= 1 or cost == 0 else f"${cost:.6f}" if cost < 0.001 else f"${cost:.4f}"
 
 
-def _counts(usage: Counts) -> tuple[int, int, int, int] | None:
-    """All input, all output, and what of the input was read from a cache and written to one."""
+def _counts(usage: Counts) -> tuple[int, int, int, int, int] | None:
+    """All input, all output, and what of the input was read from a cache, written to one, and written for an hour."""
     if not usage or (prompt := usage.get("prompt_tokens")) is None or usage.get("completion_tokens") is None:
         return None
     cached, written = usage.get("cached_tokens") or 0, usage.get("cache_write_tokens") or 0
     if cached + written > prompt:  # Then the server has counted them apart.
         prompt += cached + written
-    return prompt, usage["completion_tokens"], cached, written
+    return (
+        prompt,
+        usage["completion_tokens"],
+        cached,
+        written,
+        min(usage.get("cache_write_1h_tokens") or 0, written),
+    )

@@ -30,6 +30,18 @@ def own_prices(monkeypatch):
     prices.set_price("ours", input=1000, output=2000, cached=100, cache_write=1250)
 
 
+@pytest.mark.parametrize(("given", "rate"), [({}, 6), ({"cache_write_1h": 5}, 5)])
+def test_own_prices_of_writes_for_an_hour(given, rate):
+    prices.set_price("long", input=3, output=15, cache_write=3.75, **given)
+    counts = {
+        "prompt_tokens": 100,
+        "completion_tokens": 0,
+        "cache_write_tokens": 100,
+        "cache_write_1h_tokens": 60,
+    }
+    assert prices.cost_of(None, "long", counts) == pytest.approx((40 * 3.75 + 60 * rate) / 1e6)
+
+
 def used(model="ours", provider=None, **usage):
     client = Swarm(ScriptedClient({"content": "Hi", "usage": usage}), provider=provider)
     return client.run(Agent(model=model), user())

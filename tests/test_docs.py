@@ -3,12 +3,16 @@
 import ast
 import io
 import re
+import runpy
 import sys
 from pathlib import Path
 from types import ModuleType
 
 import pytest
 from starlette.testclient import TestClient
+
+from swarm.check import check
+from swarm.testing import call
 
 ROOT = Path(__file__).parent.parent
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
@@ -22,6 +26,13 @@ BLOCK = re.compile(r"(?:<!-- tested in (\S+) -->\s*)?^```python\n(.*?)^```", re.
 )
 def test_snippets_run(page, server, tmp_path, monkeypatch):
     run_snippets(page, server, tmp_path, monkeypatch)
+
+
+def test_the_readmes_example_is_a_program_and_an_app(server, tmp_path):
+    (app := tmp_path / "app.py").write_text(BLOCK.search((ROOT / "README.md").read_text())[2])
+    assert check(runpy.run_path(str(app))["triage"]) == [] and not server.requests
+    server.script(call("transfer_to_refunds"), call("refund", order_id="A-17"), "Done.")
+    assert runpy.run_path(str(app), run_name="__main__")["response"].text == "Done."
 
 
 def test_the_cookbooks_endpoint_streams_and_keeps_the_conversation(server, tmp_path, monkeypatch):

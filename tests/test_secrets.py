@@ -26,6 +26,9 @@ from swarm.base.secrets import Masker, is_secret_name, naming_secrets
         "Authorization",
         "otp",
         "card_pin",
+        "pin_code",
+        "password2",
+        "passwords",
         "dsn",
         "jwt",
         "db_pwd",
@@ -74,6 +77,11 @@ def test_short_values_and_the_words_of_a_schema_are_not_hunted_in_text():
 def test_shapes_that_need_no_name():
     text = "See https://ada:pw@host/x, sk-0123456789abcdefgh and task-0123456789abcdefgh."
     assert Masker().text(text) == "See https://<hidden>@host/x, <hidden> and task-0123456789abcdefgh."
+
+
+def test_an_address_in_a_query_is_no_password_and_spaces_do_not_shield_one():
+    assert Masker().text("http://host:80?to=a@b.c") == "http://host:80?to=a@b.c"
+    assert Masker().text("password = 'x'") == "password = '<hidden>'"
 
 
 def test_a_change_to_the_environment_is_seen(monkeypatch):

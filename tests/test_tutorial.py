@@ -43,7 +43,7 @@ def test_each_step_works(server, tmp_path):
                 )
                 stack.callback(serving.kill)
                 assert any("running on" in line for line in serving.stderr)
-            elif not text.startswith("pip install"):
+            elif language != "text" and not text.startswith("pip install"):
                 assert language == "sh"
                 ran = subprocess.run(
                     ["sh", "-ec", text], capture_output=True, stdin=subprocess.DEVNULL, **options
@@ -51,13 +51,14 @@ def test_each_step_works(server, tmp_path):
                 assert ran.returncode == 0, f"{text}\n{ran.stdout}{ran.stderr}"
                 printed.append(ran.stdout)
 
-    first, talk, _, gate, _, store, approval, served = printed
+    first, talk, _, gate, _, store, approval, served, decided = printed
     assert "No problems" in first and "shipped" in first
     assert re.fullmatch(r"Orders: .*delivered.*\nRefunds: Result: Refunded \$240.\n", talk)
     assert "only if is_signed_in" in gate and "Refunded $35" in gate
     assert re.search(r"Orders +ada", store) and "And order A-17?" in store
     assert "pending [('refund', {'order_id': 'A-17'})]" in approval and re.search(
-        r"1 +Refunds +bob", approval
+        r"1 +Refunds +shop/bob", approval
     )
     assert "Approved refund for bob: Result: Refunded $240." in approval
     assert "waiting for a decision" in served and '"owner":"cleo"' in served
+    assert "Result: Refunded $240." in decided

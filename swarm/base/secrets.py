@@ -48,7 +48,7 @@ _NAMES = (
     ),
     (
         _SURE,
-        r"(^|_)(password|passwd|passphrase|passcode|secrets?|credentials?|otp|cvv|cvc)(_|$)"
+        r"(^|_)(passwords?|passwd|passphrase|passcode|secrets?|credentials?|otp|cvv|cvc|pin_(code|number))\d?(_|$)"
         r"|(password|secret|token|connection_?string|_pwd|(^|_)(dsn|pin|jwt))(_value)?$"
         r"|(api|access|private|signing|encryption|master)_?keys?(_value)?$",
     ),
@@ -72,7 +72,7 @@ _PLAIN_WORD = re.compile(r"[A-Za-z][a-z]{,14}|[A-Z]{,15}")
 _NUMBER = re.compile(r"-?[\d.,]*([eE][-+]?\d+)?")
 _PATH = re.compile(r"(~|\.\.?|[A-Za-z]:)?[/\\]")
 _NEEDS_NO_ESCAPE = re.compile(r"[\w.-]*", re.ASCII)
-_URL_PASSWORD = re.compile(r"""://[^/\s:@]*+:[^/\s@]++(?:@[^/\s@"',]++)*@""")
+_URL_PASSWORD = re.compile(r"""://[^/\s:@]*+:(?!\d{1,5}[?#]\w+=)[^/\s@]++(?:@[^/\s@"',]++)*@""")
 _API_KEY = re.compile(r"sk-(?<!\wsk-)[\w-]{16,}")
 
 # How a text names a value: a pattern for the name, and one for the value that follows it.
@@ -85,7 +85,7 @@ _PAIR = re.compile(rf"[\[,] ?[\[(]{_QUOTED_NAME}, ?"), re.compile(rf"(?:{_SCALAR
 _ASSIGNMENT = (
     # A quote before a comma or a bracket ends the string that the name stands in.
     re.compile(
-        rf"""(?<![\w-])([\w-]{{3,64}}+)=(?!=|["'][\s,:\]}})]|(?:None|True|False|null|\1)(?![^\s,)])){_BYTES}"""
+        rf"""(?<![\w-])([\w-]{{3,64}}+)(?:=| = (?=["']))(?!=|["'][\s,:\]}})]|(?:None|True|False|null|\1)(?![^\s,)])){_BYTES}"""
     ),
     re.compile(
         rf"""{_STRING}|\\"[^"\\]*+\\"|(?P<opens>[\[{{(][\s\[{{(]*+["']|\[[\d\s.,]++\])"""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+from collections import ChainMap
 from typing import Any
 
 from ..agent import Agent
@@ -10,6 +11,7 @@ from ..base.effects import Flow
 from ..base.gates import Gate, all_open
 from ..errors import Blocked, DisabledError, ResumeError, ToolError, logger
 from ..guards.calls import ResultGuard
+from ..guards.input import Verdicts
 from ..tools.tool import tool_named
 from . import entries
 from .dialogue import Dialogue
@@ -66,8 +68,14 @@ def screened_history(run: Run, dialogue: Dialogue) -> Flow[tuple[list[Any], str 
         if not (dialogue.is_root or guard in dialogue.agent.middleware):  # A task is no user's message.
             continue
         if unseen := dialogue.unseen_by(label):
-            history, blocked = yield from guard.screen(seam, history, unseen)
+            fresh: Verdicts = {}
+            kept = ChainMap(fresh, run.state.verdicts.get(label, {}))
+            history, blocked = yield from guard.screen(seam, history, unseen, kept)
             refusal = refusal or blocked
+            if fresh:
+                yield from run.commit({"kind": "judged", "guard": label, "verdicts": dict(fresh)})
+    if dialogue.is_root and history is not dialogue.history:
+        run.screened = history
     return history, refusal
 
 

@@ -114,6 +114,15 @@ class Aside(Spent):
     kind: Literal["aside"]
 
 
+class Judged(TypedDict):
+    """An input guard has judged messages that came without it."""
+
+    kind: Literal["judged"]
+    guard: str
+    verdicts: dict[str, Any]
+    """By the SHA-256 of a message's text: the text to use instead, and the reply if it is blocked."""
+
+
 class Context(TypedDict):
     """The context changes apart from any call. Writes go by their number in the conversation, from 0."""
 
@@ -224,6 +233,7 @@ Entry = (
     | Update
     | Reroute
     | Aside
+    | Judged
 )
 WITH_A_STEP = ("reply", "failure", "result", "aside")
 

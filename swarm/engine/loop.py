@@ -14,6 +14,7 @@ from ..errors import LoopError, OutputError
 from ..middleware import Event
 from ..models.exchange import whole_message_chunks
 from ..types import StopReason
+from .budget import used_up
 from .control import agent_instead_of, gates_over
 from .dialogue import Dialogue
 from .model_turn import ask_model
@@ -73,9 +74,7 @@ def _limit_reached(run: Run, dialogue: Dialogue) -> StopReason | None:
         return "stopped"
     if state.turns >= state.options.get("max_turns", inf) or dialogue.turns >= own_limit:
         return "max_turns"
-    if state.tokens >= state.options.get("token_budget", inf):
-        return "token_budget"
-    return "cost_budget" if state.cost >= state.options.get("cost_budget", inf) else None
+    return used_up(state)
 
 
 def _guard(run: Run, dialogue: Dialogue) -> None:

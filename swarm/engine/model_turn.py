@@ -16,7 +16,7 @@ from ..base.set_aside import described, notes_for, with_cuts
 from ..base.text import Json, legal_name
 from ..errors import ArgumentError, Blocked, UsageError
 from ..models import exchange
-from ..models.endings import CUT_SHORT
+from ..models.endings import CUT_SHORT, NoAnswerError
 from ..models.merging import Reply
 from ..models.refusals import refusal_of
 from ..models.request import Request
@@ -46,6 +46,8 @@ def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
         if run.streams(dialogue):
             yield from exchange.whole_message_chunks(refusal, dialogue.agent.name)
         return tools
+    if history is not dialogue.history and budget.used_up(run.state):  # By guards that ask a model.
+        return tools
     requests = yield from requests_of(run, dialogue, tools, history)
     budget.check_priced(run.options, requests)
     for request in requests:
@@ -53,9 +55,12 @@ def ask_model(run: Run, dialogue: Dialogue, tools: Toolbox) -> Flow[Toolbox]:
         if isinstance(came, Reply):
             yield from _commit_reply(run, dialogue, attempt, came)
             return tools if came.tools is None else by_name(came.tools, attempt.seam.agent.name)
+        may_fall_back = exchange.may_fall_back(came, attempt.seam.sent, attempt.shown)
+        if (may_fall_back or isinstance(came, NoAnswerError)) and budget.used_up(run.state):
+            return tools  # The loop ends the run for that reason.
         if outage and isinstance(came, UsageError):  # It lacks its key, say. The next may do.
             outage.add_note(f"The fallback {request.model!r} could not be asked: {came}")
-        elif exchange.may_fall_back(came, attempt.seam.sent, attempt.shown):
+        elif may_fall_back:
             outage = came
         else:
             raise came

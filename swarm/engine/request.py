@@ -1,6 +1,7 @@
 """What an agent asks, and of which models."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 from ..agent import Agent, fallbacks, names_a_model
@@ -12,6 +13,7 @@ from ..models.endpoints import Endpoints
 from ..models.request import Request, chosen_tool
 from ..tools import output as typed
 from ..tools.toolbox import Toolbox, enabled_among, toolbox
+from .budget import affords_more
 from .dialogue import Dialogue
 from .run import Run
 
@@ -26,6 +28,7 @@ def requests_of(run: Run, dialogue: Dialogue, tools: Toolbox, history: list[Any]
     override = run.state.options.get("model_override")
     first = yield from plain_request(agent, tools, run.context.live, override, endpoints)
     first.history, first.stream = history, run.streams(dialogue)
+    first.affords_more = partial(affords_more, run.state)
     first.tool_choice = _tool_choice(dialogue, tools, run.own_tools[dialogue.id])
     if run.output_of(dialogue):
         first.instructions = f"{first.instructions}\n\n{typed.INSTRUCTION}".lstrip()

@@ -86,7 +86,7 @@ def shown_messages(stored: list[Any], steps: list[Step]) -> Iterator[Json]:
 
 
 def _record(run: Run, messages: list[Message], shown: list[Any] | None, tokens: int | None) -> ManySteps:
-    task = _task(shown or run.state.root.history[: run.state.run_start])
+    task = _task(shown or (run.screened or run.state.root.history)[: run.state.run_start])
     max_turns = run.state.options.get("max_turns")
     asked = [{"role": "user", "content": task}] if run.first_message and task else []
     return ManySteps(

@@ -91,6 +91,8 @@ class Run:
         self.scratch: dict[Any, Any] = {}
         self.lent_history: list[Json] | None = None
         """Middleware's copy of the messages that later runs share."""
+        self.screened: list[Any] | None = None
+        """The history as input guards last let it through, if any judged what was there before."""
         self.own_tools: dict[str | None, Toolbox] = {}
         self.steps: list[Step] = []
         self.settings: list[Json] = []

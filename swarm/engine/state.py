@@ -28,6 +28,8 @@ class State:
         self.answered: list[OpenCall] = []
         self.decided: set[str] = set()
         self.writes: list[Write] = []
+        self.verdicts: dict[str, dict[str, Any]] = {}
+        """By input guard."""
         self.options: entries.Options = {}
         self.run_ids: list[str] = []
         self.context_keys: list[str] = []
@@ -90,6 +92,8 @@ class State:
                 self._update(entry, agent)
             case "reroute":
                 _give_turn(self.root, _holder(entry["to"], agent))
+            case "judged":  # Not in place: a later state may share it.
+                self.verdicts[entry["guard"]] = self.verdicts.get(entry["guard"], {}) | entry["verdicts"]
             case "aside" | "failure":
                 self._spend(entry)
             case unknown:

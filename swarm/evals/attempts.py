@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable, Collection, Iterator
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -81,12 +82,14 @@ class AttemptRunner:
         self.attempt = Attempt(status="pass", path=[self.agent.name])
         self.record = ManySteps()
         self.error: Exception | None = None
+        self._opened = ExitStack()
         self._hide = evaluation.masker.known
 
     def run(self) -> Self:
         attempt = self.attempt
         try:
-            with numbered_calls(self.number), opened_now(self.evaluation.context, None) as shared:
+            with numbered_calls(self.number), self._opened:
+                shared = self._opened.enter_context(opened_now(self.evaluation.context, None))
                 self.context = read_context(shared) | self.context
                 self._play_turns()
         except Exception as error:
@@ -97,6 +100,11 @@ class AttemptRunner:
         attempt.cost = total_usage(self.record.steps).cost
         attempt.record = None if attempt.status == "pass" else self.record
         return self
+
+    def abandon(self) -> None:
+        """From another thread, as its own may wait for a model until the process has ended."""
+        with suppress(Exception):  # Its own thread may be doing the same.
+            self._opened.__exit__(KeyboardInterrupt, KeyboardInterrupt(), None)
 
     def _play_turns(self) -> None:
         attempt, script = self.attempt, self.case.script

@@ -120,26 +120,32 @@ def _fill(
     concurrency: int,
     progress: Callable[[int, int], Any],
 ) -> None:
-    # Round by round, so that an interrupted eval has seen as many different cases as it could.
-    runners = (
-        AttemptRunner(evaluation, case, number)
-        for number, case in enumerate(suite * report.repeats)
-        if not evaluation.cancelled
-    )
+    begun: list[AttemptRunner] = []
+
+    def runners() -> Iterator[AttemptRunner]:
+        """Round by round, so that an interrupted eval has seen as many different cases as it could."""
+        for number, case in enumerate(suite * report.repeats):
+            if not evaluation.cancelled:
+                begun.append(runner := AttemptRunner(evaluation, case, number))
+                yield runner
+
     finished: list[AttemptRunner] = []
     started = time.perf_counter()
     try:
         progress(0, report.planned)
         with suppress(SwarmError):  # Importing the SDK is no part of the first attempts' latency.
             evaluation.client.client  # noqa: B018
-        for done, _ in enumerate(_play(runners, finished, report.planned, concurrency), 1):
+        for done, _ in enumerate(_play(runners(), finished, report.planned, concurrency), 1):
             progress(done, report.planned)
     except KeyboardInterrupt:
         pass
     finally:
         evaluation.cancelled = True
     report.seconds = time.perf_counter() - started
-    _collect(report, sorted(finished, key=lambda runner: runner.number))
+    ended = sorted(finished, key=lambda runner: runner.number)
+    for runner in set(begun) - set(ended):
+        runner.abandon()
+    _collect(report, ended)
 
 
 def _collect(report: Report, finished: list[AttemptRunner]) -> None:

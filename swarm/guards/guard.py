@@ -4,15 +4,15 @@ import inspect
 import json
 import re
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from functools import partial
 from types import GeneratorType
 from typing import Any, ClassVar
 
 from ..agent import Agent
-from ..base.effects import Do, Flow
+from ..base.effects import Do, Flow, is_async
 from ..base.text import Json, well_formed
-from ..base.unstarted import is_unstarted
+from ..base.unstarted import take_unstarted
 from ..errors import Blocked, UsageError, logger
 from ..middleware import Middleware, Reply, Turn
 
@@ -41,7 +41,7 @@ class Guard(Middleware):
         self._takes_context, self._takes_turn = "context_variables" in names, "turn" in names
         self.reads_context = self._takes_context
         """Whether its verdict may depend on more than what it judges, and so holds for nobody else."""
-        self._is_flow = inspect.isgeneratorfunction(check)
+        self._cannot_block = inspect.isgeneratorfunction(check) or is_async(check)
 
     def _extras(self) -> set[str]:
         try:
@@ -66,32 +66,51 @@ class Guard(Middleware):
 
     def verdict(self, turn: Turn, *given: Any, quietly: bool = False) -> Flow[str | None]:
         """None, or the text to use instead."""
-        lent = _LentTurn(self, turn) if self._takes_turn else None
-        wanted: Json = {"turn": lent} if lent else {}
+        wanted: Json = {"turn": _LentTurn(self, turn)} if self._takes_turn else {}
         if self._takes_context:
             wanted["context_variables"] = turn.context
         try:
-            verdict = yield Do(partial(self.check, *given, **wanted), inline=self._is_flow)
+            take_unstarted()
+            verdict = yield Do(partial(_asked, self.check, given, wanted), inline=self._cannot_block)
             if isinstance(verdict, GeneratorType):
-                verdict = yield from verdict
+                verdict = _complete((yield from verdict))
         except self.verdicts:
             raise
+        except _Forgotten:
+            problem = "did not wait for turn.ask or wait. Write `yield from` before it, in a function that is not async"
         except Exception as error:  # Its own text may quote what was being checked.
             place = traceback.extract_tb(error.__traceback__)[-1]
             problem = f"failed with {type(error).__name__} at {place.filename}, line {place.lineno}"
         else:
-            if lent and any(map(is_unstarted, lent.questions)):
-                problem = "did not wait for turn.ask. Write `yield from turn.ask(...)`, in a function that is not async"
-            elif verdict is None or (self.replaces and isinstance(verdict, str)):
+            if verdict is None or (self.replaces and isinstance(verdict, str)):
                 return verdict and well_formed(verdict)
             else:
                 problem = f"returned a {type(verdict).__name__}. To pass, return None; to stop, raise Blocked"
         finally:
-            for question in lent.questions if lent else ():
-                question.close()  # A forgotten one blocks, and does not also end the run.
+            take_unstarted()  # A forgotten one blocks, and does not also end the run.
         if not quietly:
             logger.error("Guard %s blocked, because it %s.", self.name, problem)
         raise CheckFailed
+
+
+class _Forgotten(Exception):
+    """The check made a flow and did not run it, so its verdict rests on nothing."""
+
+
+def _asked(check: Callable[..., Any], given: tuple[Any, ...], wanted: Json) -> Any:
+    """A forgotten flow shows only on the thread or in the task that the check runs in."""
+    verdict = check(*given, **wanted)
+    return _awaited(verdict) if inspect.isawaitable(verdict) else _complete(verdict)
+
+
+async def _awaited(verdict: Awaitable[Any]) -> Any:
+    return _complete(await verdict)
+
+
+def _complete(verdict: Any) -> Any:
+    if any(flow is not verdict for flow in take_unstarted()):
+        raise _Forgotten
+    return verdict
 
 
 class _LentTurn:
@@ -99,13 +118,11 @@ class _LentTurn:
 
     def __init__(self, guard: Guard, turn: Turn) -> None:
         self._guard, self._turn = guard, turn
-        self.questions: list[Flow[str]] = []
 
     def ask(self, agent: Agent, question: str | Sequence[Json]) -> Flow[str]:
         if callable(agent.instructions):
             self._guard.reads_context = True
-        self.questions.append(self._turn.ask(agent, question))
-        return self.questions[-1]
+        return self._turn.ask(agent, question)
 
     def __getattr__(self, name: str) -> Any:
         self._guard.reads_context = True

@@ -1,7 +1,7 @@
 """`check_input`. The engine asks it, since a message is stored before any middleware sees a request."""
 
 import hashlib
-from collections.abc import Callable, Container, Sequence
+from collections.abc import Callable, Container, MutableMapping, Sequence
 from typing import Any
 
 from ..agent import Agent
@@ -15,22 +15,29 @@ from .guard import CheckFailed, Guard
 WITHHELD = "[This message was withheld.]"
 MAX_REMEMBERED = 10_000
 
-_Verdict = tuple[str | None, str | None]
+Verdict = Sequence[str | None]
 """The text to use instead, and the reply if the message is blocked."""
+Verdicts = MutableMapping[str, Verdict]
+"""By a digest of the text."""
 
 
 class InputGuard(Guard):
     def __init__(self, check: Callable[..., Any]) -> None:
         super().__init__(check)
-        self._earlier: dict[bytes, _Verdict] = {}
+        self._earlier: Verdicts = {}
         """An app without a store passes every earlier message again, and a check may cost a model call."""
 
     def screen(
-        self, turn: Turn, messages: list[Any], only: Container[int] | None = None
+        self,
+        turn: Turn,
+        messages: list[Any],
+        only: Container[int] | None = None,
+        kept: Verdicts | None = None,
     ) -> Flow[tuple[list[Any], str | None]]:
         """The messages as they may go on, and the reply if one of the latest is blocked.
 
-        `only` has the positions of those that this guard has not checked before.
+        `only` has the positions of those that this guard has not checked before. `kept` has the
+        conversation's own verdicts on those, and gets the new ones.
         """
         asked = exchange_starts(messages)
         first_new = asked[-1] if asked else 0
@@ -45,8 +52,10 @@ class InputGuard(Guard):
         for at in asked:
             if (only is not None and at not in only) or screened[at].get("content") == WITHHELD:
                 continue
-            text = content_text(screened[at].get("content"))
-            replacement, blocked = yield from self._judge(turn, text, at >= first_new)
+            text = _text_in(screened[at])
+            replacement, blocked = yield from self._judge(
+                turn, text, at >= first_new, {} if kept is None else kept
+            )
             if blocked:
                 screened[at] = {"role": "user", "content": WITHHELD}
                 refusal = blocked if at >= first_new else refusal
@@ -54,22 +63,24 @@ class InputGuard(Guard):
                 screened[at] = _with_text(screened[at], replacement)
         return screened, refusal
 
-    def _judge(self, turn: Turn, text: str, is_new: bool) -> Flow[_Verdict]:
-        key = hashlib.sha256(text.encode(errors="surrogatepass")).digest()
-        of_this_run: dict[bytes, _Verdict] = turn.scratch.setdefault(self, {})
-        if known := of_this_run.get(key) or (not is_new and self._earlier.get(key)):
-            return known
-        try:
-            verdict: _Verdict = (yield from self.verdict(turn, text)), None
-        except CheckFailed as error:
-            return None, str(error)
-        except Blocked as error:
-            verdict = None, str(error)
-        of_this_run[key] = verdict
-        if not self.reads_context:  # Or the verdict would be another user's.
-            if len(self._earlier) >= MAX_REMEMBERED:
-                self._earlier.clear()
-            self._earlier[key] = verdict
+    def _judge(self, turn: Turn, text: str, is_new: bool, kept: Verdicts) -> Flow[Verdict]:
+        key = hashlib.sha256(text.encode(errors="surrogatepass")).hexdigest()
+        of_this_run: Verdicts = turn.scratch.setdefault(self, {})
+        verdict = of_this_run.get(key) or (None if is_new else kept.get(key) or self._earlier.get(key))
+        if verdict is None:
+            try:
+                verdict = (yield from self.verdict(turn, text)), None
+            except CheckFailed as error:
+                return None, str(error)
+            except Blocked as error:
+                verdict = None, str(error)
+            of_this_run[key] = verdict
+            if not self.reads_context:  # Or the verdict would be another user's.
+                if len(self._earlier) >= MAX_REMEMBERED:
+                    self._earlier.clear()
+                self._earlier[key] = verdict
+        if key not in kept:
+            kept[key] = verdict
         return verdict
 
 
@@ -87,6 +98,14 @@ def labelled(layers: Sequence[Middleware], agent: Agent) -> dict[str, InputGuard
         number, total = names[: at + 1].count(name), names.count(name)
         labels[f"{name}, {number}/{total}" if total > 1 else name] = guard
     return labels
+
+
+def _text_in(message: Json) -> str:
+    """A replacement stands for all its parts, so their words must stay apart."""
+    content = message.get("content")
+    if not isinstance(content, list):
+        return content_text(content)
+    return "\n".join(filter(None, (content_text([part]) for part in content)))
 
 
 def _with_text(message: Json, text: str) -> Json:

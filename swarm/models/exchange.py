@@ -71,10 +71,13 @@ def ask(request: Request, speaker: str) -> Flow[Reply]:
         if not (fault := reader.fault):
             wire.note(reply.message, request, body)
             return reply
-        if fault is PAUSED and pauses < MOST_PAUSES and (resuming := wire.resuming(reply.message)):
+        is_spent = pauses == MOST_PAUSES or (
+            request.affords_more and not request.affords_more(request, reader.usage)
+        )
+        if fault is PAUSED and not is_spent and (resuming := wire.resuming(reply.message)):
             pauses += 1
             continue
-        if not retries or pauses == MOST_PAUSES or (reader.said and not fault.told):
+        if not retries or is_spent or (reader.said and not fault.told):
             yield from reader.close()
             raise reader.failure(fault)
         retries, resuming = retries - 1, None

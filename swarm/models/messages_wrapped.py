@@ -25,9 +25,11 @@ class WrappedMessagesWire(MessagesWire):
         assert isinstance(body, Prompt)
 
         def translate(path: str, chat: Json) -> Detour:
+            # The wrapper may make a call of its own as well, which need not be like ours.
+            read = self._reader(chat["model"], bool(chat.get("stream")))
             sent = self.translated(chat, body.request)
             body.checksum = sent.checksum
-            return Detour(path_for(client), sent, self._reader(body.request))
+            return Detour(path_for(client), sent, read)
 
         with detoured(client, translate):
             return (yield create(client.chat.completions, body))
@@ -38,11 +40,11 @@ class WrappedMessagesWire(MessagesWire):
     def stream_reader(self) -> None:
         return None
 
-    def _reader(self, request: Request) -> Callable[[Json], Json]:
+    def _reader(self, model: str, stream: bool) -> Callable[[Json], Json]:
         """Gives the fields that tracers expect, too."""
-        read = super().stream_reader() if request.stream else super().read
-        kind = "chat.completion.chunk" if request.stream else "chat.completion"
-        head = {"id": "", "object": kind, "created": int(time.time()), "model": request.model, "choices": []}
+        read = super().stream_reader() if stream else super().read
+        kind = "chat.completion.chunk" if stream else "chat.completion"
+        head = {"id": "", "object": kind, "created": int(time.time()), "model": model, "choices": []}
 
         def as_openais(answer: Json) -> Json:
             assert read

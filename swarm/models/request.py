@@ -1,5 +1,6 @@
 """What one model call asks for, on any wire."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, fields, replace
 from operator import attrgetter
 from typing import Any
@@ -30,6 +31,10 @@ class Request:
     stream: bool = False
     by_default: bool = False
     """Nobody chose the model."""
+    affords_more: "Callable[[Request, Json | None], bool] | None" = field(
+        default=None, repr=False, compare=False
+    )
+    """Whether the run's budgets allow asking again, or going on after a pause, once this usage is counted."""
 
     def with_history(self, history: list[Json]) -> "Request":
         """`dataclasses.replace` takes five times as long, and this is done for most model calls."""

@@ -11,6 +11,7 @@ _CLOSERS = {
     "◁think▷": "◁/think▷",
     "</think>": "",  # The template opened it, and the model had nothing to think.
     NOTE_START: ".]",  # A small model may copy one of our notes, which is nothing to tell the user.
+    "<tool_response>": "</tool_response>",  # Or make up a result, in place of making the call.
 }
 FIRST_CHARACTERS = frozenset(opener[0] for opener in _CLOSERS)
 

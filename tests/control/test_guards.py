@@ -6,6 +6,7 @@ from pydantic import BaseModel
 from swarm import Agent, Blocked, Middleware, Result, Retry, Swarm, ToolError, tool
 from swarm.errors import ResumeError, UsageError
 from swarm.guards import check_call, check_input, check_output, check_result
+from swarm.middleware import wait
 from swarm.testing import ScriptedClient, call, record, replay
 from tests.modes import EVERYWHERE, user
 
@@ -338,6 +339,65 @@ def test_a_message_that_has_passed_a_guard_is_not_judged_by_it_after_a_restart(s
     for text, guards in (("a", [seen.append]), ("b", []), ("c", [seen.append])):
         stored_client(sqlite_url, agent, *guards).run(agent, user(text), conversation_id="c")
     assert seen == ["a", "c", "b"]
+
+
+@pytest.mark.parametrize("is_own", [False, True])
+def test_a_guard_that_comes_later_judges_each_stored_message_once(sqlite_url, is_own):
+    seen = []
+
+    def late(text, context_variables):
+        seen.append(text)
+        return redact(text)
+
+    agent = Agent()
+    stored_client(sqlite_url, agent).run(agent, user(CARD), conversation_id="c")
+    for text in "ab":
+        agent.middleware = [check_input(late)] * is_own
+        client = stored_client(sqlite_url, agent, *[late] * (not is_own))
+        client.run(agent, user(text), conversation_id="c")
+        assert client.client.requests[0]["messages"][1]["content"] == "[card]"
+    assert seen == ["a", CARD, "b"]
+
+
+def test_what_a_later_guard_replaces_is_not_in_a_resumed_runs_record(sqlite_url, teller):
+    client = Swarm(ScriptedClient(call("pay", amount=60)), store=sqlite_url, agents=[teller])
+    paused = client.run(teller, user(CARD), conversation_id="c")
+    record = stored_client(sqlite_url, teller, redact).resume("c", approve=[paused.pending[0].id]).record
+    assert record.task == "[card]" and CARD not in record.full_history
+
+
+def test_a_later_guards_questions_can_use_up_the_budget(sqlite_url):
+    def asks(text, turn):
+        yield from turn.ask(Agent(), text)
+
+    agent = Agent()
+    stored_client(sqlite_url, agent).run(agent, user("a"), conversation_id="c")
+    model = ScriptedClient(*[{"content": "Fine", "usage": {"prompt_tokens": 5, "completion_tokens": 1}}] * 2)
+    client = Swarm(model, store=sqlite_url, middleware=check_input(asks))
+    assert client.run(agent, user("b"), conversation_id="c", token_budget=10).stop_reason == "token_budget"
+
+
+def forgets(*given):
+    if not wait(lambda: False):
+        raise Blocked
+
+
+async def forgets_later(*given):
+    forgets()
+
+
+@pytest.mark.parametrize("check", [forgets, forgets_later])
+@pytest.mark.parametrize("guard", [check_input, check_output, check_call, check_result])
+def test_a_check_that_forgets_to_wait_blocks(mode, server, caplog, guard, check):
+    server.script(call("f"), "Done.")
+    response = mode.run(Agent(functions=[tool("f")(lambda: "x")], middleware=guard(check)))
+    assert "could not be checked" in str(response.messages) and "did not wait" in caplog.text
+
+
+def test_the_words_of_a_messages_parts_stay_apart():
+    model, parts = ScriptedClient("OK"), [{"type": "text", "text": text} for text in (CARD, "2 tickets")]
+    Swarm(model, middleware=check_input(redact)).run(Agent(), user(parts))
+    assert model.requests[0]["messages"][-1]["content"] == "[card]\n2 tickets"
 
 
 def test_messages_that_came_during_a_pause_are_judged_unless_all_of_them_have_been(sqlite_url, teller):

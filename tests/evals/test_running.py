@@ -181,7 +181,7 @@ def test_an_interrupted_eval_keeps_its_finished_cases_and_never_passes():
     assert ([case.name for case in report.cases], report.interrupted, report.passed) == (["a"], True, False)
 
 
-def test_an_interrupted_eval_keeps_attempts_that_its_progress_had_not_yet_shown():
+def test_an_interrupted_eval_keeps_attempts_that_its_progress_had_not_yet_shown_and_closes_contexts():
     all_waiting, release = threading.Barrier(3, timeout=60), threading.Event()
 
     def hang(request):
@@ -194,9 +194,16 @@ def test_an_interrupted_eval_keeps_attempts_that_its_progress_had_not_yet_shown(
             all_waiting.wait()
             raise KeyboardInterrupt
 
-    cases = [{"input": text, "tool": None} for text in "abcdef"]
+    def context(_):
+        try:
+            yield {}
+        finally:
+            closed.append(True)
+
+    cases, closed = [{"input": text, "tool": None} for text in "abcdef"], []
     client = ScriptedClient("Hi", "Hi", "Hi", hang, hang)
-    report = evaluate(cases, triage, client=client, concurrency=2, on_progress=interrupt)
+    report = evaluate(cases, triage, client=client, concurrency=2, context=context, on_progress=interrupt)
+    assert len(closed) == 5  # Those that wait for the model too.
     release.set()
     assert (len(report.cases), report.interrupted) == (3, True)
 
@@ -272,18 +279,12 @@ def test_a_signal_that_does_not_wake_the_main_thread_still_stops_the_eval(reques
 
 
 def test_no_model_call_begins_after_an_interruption():
-    between_turns, release, ended = threading.Event(), threading.Event(), threading.Event()
+    between_turns, release, threads = threading.Event(), threading.Event(), []
 
     def hang(response):
+        threads.append(threading.current_thread())
         between_turns.set()
         return release.wait(60)
-
-    def context(_):
-        try:
-            yield {}
-        finally:
-            if release.is_set():
-                ended.set()
 
     def interrupt(done, planned):
         if done and between_turns.wait(60):
@@ -291,9 +292,10 @@ def test_no_model_call_begins_after_an_interruption():
 
     cases = [{"input": "a", "tool": None}, {"turns": [{"input": "b", "check": hang}, "c"]}]
     client = ScriptedClient("Hi", "Hi", "Paid for")
-    assert evaluate(cases, triage, client=client, context=context, on_progress=interrupt).interrupted
+    assert evaluate(cases, triage, client=client, on_progress=interrupt).interrupted
     release.set()
-    assert ended.wait(60) and len(client.requests) == 2
+    threads[0].join()
+    assert len(client.requests) == 2
 
 
 def test_an_agent_without_a_key_is_an_error_also_if_it_ends_first():

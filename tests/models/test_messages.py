@@ -611,6 +611,16 @@ def test_a_turn_that_is_paused_for_ever_is_no_answer_and_is_paid_for(claude_serv
     assert len(claude_server.requests) == 3 and caught.value.response_so_far.usage.total_tokens == 45
 
 
+def test_a_paused_turn_is_not_continued_past_a_budget(claude_server, mode):
+    claude_server.model = lambda body: sent(text("Looking."), ASKED, SEARCHED, stop_reason="pause_turn")
+    response = mode.run(agent(fallback="other"), token_budget=20)
+    assert (response.stop_reason, len(claude_server.requests), response.usage.total_tokens) == (
+        "token_budget",
+        2,
+        30,
+    )
+
+
 def test_the_result_of_a_call_that_failed_is_marked(claude_server, mode):
     claude_server.script([("add", {"a": 1, "b": 2}), ("add", {"a": "x"}), ("fail", {})], "Sorry")
     mode.run(agent(functions=[add, tool(name="fail")(lambda: 1 / 0)]))

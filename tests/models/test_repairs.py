@@ -20,6 +20,7 @@ OSLO, ROME = '{"city": "Oslo"}', '{"city": "Rome"}'
         ("<think>a < b</th></think>\n\nHi", "a < b</th>", "Hi"),
         (" \n<thinking>Hm.</thinking>Hi <think>x</think>", "Hm.", "Hi <think>x</think>"),
         (f"{NOTE_START}do your part.]\nHi", "do your part", "Hi"),
+        ('<tool_response>{"paid": 1}</tool_response> Hi', '{"paid": 1}', "Hi"),
         ("[A note on fees] Hi", None, "[A note on fees] Hi"),
         ("[THINK]a[/THINK] <think>b</think><b>Hi", "ab", "<b>Hi"),
         ("<think>\n\n</think>\nHi", None, "Hi"),
