@@ -34,6 +34,11 @@ def test_chunks_have_swarms_shapes(server, name):
     ]
 
 
+def test_half_an_emoji_at_the_end_is_in_both_texts():
+    stream = Swarm(ScriptedClient("Hi \ud83d")).run(Agent(), user(), stream=True)
+    assert "".join(stream.texts()) == stream.response.text == "Hi \ufffd"
+
+
 def test_a_message_of_only_whitespace_is_not_said():
     model = ScriptedClient(
         ["\n\n", call("f", x=1)], ["Wait.", call("f", x=2)], [" ", call("f", x=3)], "Done."

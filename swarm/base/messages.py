@@ -139,7 +139,8 @@ def visible(messages: Sequence[Mapping[str, Any]]) -> list[Json]:
 
 
 def text_of(message: Mapping[str, Any]) -> str:
-    return content_text(message.get("content") or message.get("refusal"))
+    text = content_text(message.get("content"))
+    return text if text.strip() else content_text(message.get("refusal")) or text
 
 
 def answer_text(messages: Sequence[Mapping[str, Any]]) -> str:

@@ -26,5 +26,8 @@ class Speech:
         """Likewise, for any chunk of a stream."""
         if chunk.get("delim") == "start":
             self.begin_message()
+        elif chunk.get("delim") == "end" and self._message_has_text:
+            half, self._held = self._held, ""
+            return well_formed(half)
         piece = chunk.get("content") or chunk.get("refusal")
         return self.add(piece) if piece else ""

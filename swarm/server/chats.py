@@ -15,9 +15,9 @@ from ..base.gates import all_open
 from ..base.opening import opened
 from ..base.text import Json
 from ..core import AsyncSwarm
-from ..errors import DisabledError
+from ..errors import DisabledError, StoreError, ToolError
 from ..graph import reachable
-from ..middleware import Middleware, RunCall, ToolCall, Turn
+from ..middleware import Event, Middleware, RunCall, ToolCall, Turn
 from .background import NoTools, without_tools
 from .callers import CHAT_HEADER, Caller
 from .digests import digest
@@ -127,11 +127,24 @@ class _BeforeActing(Middleware):
 
     def __init__(self, act: Callable[[], Awaitable[None]]) -> None:
         self._act, self._has_acted, self._mutex = act, False, asyncio.Lock()
+        self._outage: StoreError | None = None
 
     async def call(self, turn: Turn, call: ToolCall, run: RunCall) -> Any:
         if not (call.tool.read_only or call.tool.handoff):
             async with self._mutex:
                 if not self._has_acted:
-                    await self._act()
-                    self._has_acted = True
+                    await self._note()
         return run(call)
+
+    async def _note(self) -> None:
+        try:
+            await self._act()
+        except StoreError as error:
+            self._outage = error
+            raise ToolError("not run.") from None
+        self._has_acted = True
+
+    def event(self, turn: Turn, event: Event) -> None:
+        """An error in `call` counts as the tool's. One here ends the run, so that a resend can try again."""
+        if event.step and self._outage:
+            raise self._outage

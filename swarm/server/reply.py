@@ -70,7 +70,8 @@ class Answer:
             if started.output is None:
                 await self._say_whole(*_spoken(started.messages))
             else:  # A program will parse it, so remarks on the way are left out.
-                self._said = [answer_text(started.messages)]
+                self._speech, self._said = Speech(), []
+                await self._say_whole(answer_text(started.messages))
         self._steps += self.response.record.steps
 
     async def _follow(self, chunks: AsyncStream) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import sys
 import weakref
 from contextlib import suppress
 from io import FileIO
@@ -29,11 +30,20 @@ class LockedFile:
         """Nothing but its holder's death frees it."""
 
 
-def try_lock(folder: str, name: str, mode: int) -> LockedFile | None:
-    path = os.path.join(folder, hashlib.sha256(name.encode()).hexdigest())
+def try_lock(database: str, name: str) -> LockedFile | None:
+    """The locks are beside the database's file, and for whoever may use that."""
+    model, folder = os.stat(database), f"{database}-locks"
+    path, mode = os.path.join(folder, hashlib.sha256(name.encode()).hexdigest()), model.st_mode & 0o666
 
     def create(path: str, flags: int) -> int:
-        return os.open(path, flags | os.O_CREAT | getattr(os, "O_NOFOLLOW", 0), mode)
+        flags |= os.O_CREAT | getattr(os, "O_NOFOLLOW", 0)
+        with suppress(FileNotFoundError):
+            return os.open(path, flags, mode)
+        with suppress(FileExistsError):
+            os.mkdir(folder, 0o700)
+            may_enter = (mode & 0o444) >> 2
+            _share(folder, mode | may_enter, model)
+        return os.open(path, flags, mode)
 
     while True:
         _open_files.add(file := FileIO(path, "r+", opener=create))
@@ -44,10 +54,18 @@ def try_lock(folder: str, name: str, mode: int) -> LockedFile | None:
         if found.st_nlink:
             break
         file.close()  # Its holder removed it after we had opened it.
-    if found.st_mode & 0o666 != mode:
-        with suppress(PermissionError):  # Another account's, left by a crash.
-            os.chmod(path, mode)  # The umask has taken some away.
+    is_alike = (found.st_mode & 0o666, found.st_uid, found.st_gid) == (mode, model.st_uid, model.st_gid)
+    if not is_alike and found.st_nlink == 1:  # With a second name, it is some other file.
+        _share(file.fileno(), mode, model)
     return LockedFile(path, file)
+
+
+def _share(path: str | int, mode: int, model: os.stat_result) -> None:
+    """Whatever the umask, and whoever made it. Only root may give it away."""
+    if sys.platform != "win32":
+        with suppress(PermissionError):
+            os.chmod(path, mode)
+            os.chown(path, model.st_uid if os.geteuid() == 0 else -1, model.st_gid)
 
 
 def _close_inherited() -> None:

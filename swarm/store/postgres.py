@@ -12,7 +12,7 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from ..errors import require
 from .advisory import KEY, Keeper
-from .databases import Database, Lock, T, Work
+from .databases import WAIT_SECONDS, Database, Lock, T, Work
 
 SPARE_CONNECTION_SECONDS = 5
 
@@ -33,6 +33,7 @@ _ENDLESS_TRANSACTION = (
     "BEGIN ISOLATION LEVEL READ COMMITTED; SET idle_in_transaction_session_timeout=0; "
     "SELECT set_config(name, '0', true) FROM pg_settings WHERE name = 'transaction_timeout'"  # Since 17.
 )
+_LIMIT_LOCK_WAITS = "SELECT set_config('lock_timeout', %s, false) WHERE current_setting('lock_timeout') = '0'"
 _CONFLICTS = {"23505", "23503"}  # unique_violation, foreign_key_violation
 
 
@@ -95,7 +96,9 @@ def _is_pooled(connection: Any) -> bool:
 def _configure(connection: Any, _: object) -> None:
     if _is_pooled(connection):
         connection.prepare_threshold = None  # The next transaction may be on another backend.
-    connection.rollback()
+    else:  # Or a locked table would hold every connection for ever. A pooler would pass this on to others.
+        connection.execute(_LIMIT_LOCK_WAITS, [f"{WAIT_SECONDS * 1000:.0f}"])
+    connection.commit()
 
 
 def _open_session(engine: Engine) -> Any:

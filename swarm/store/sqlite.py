@@ -1,6 +1,5 @@
 """A SQLite file, with a folder of locked files beside it."""
 
-import os
 import sqlite3
 import threading
 import time
@@ -30,7 +29,7 @@ class SQLite(Database):
                 "A SQLite store is a file, named as sqlite:///swarm.db or sqlite:////var/swarm.db."
             )
         path = Path(url.database or "").expanduser().resolve()  # Every spelling must find the same locks.
-        self._path, self._locks = path, f"{path}-locks"
+        self._path = path
         super().__init__(
             url.set(drivername="sqlite", database=str(path)),
             pool_size=4,
@@ -45,13 +44,7 @@ class SQLite(Database):
         return self._path.parent.is_dir() and not self._path.exists()
 
     def try_lock(self, name: str) -> Lock | None:
-        mode = os.stat(self._path).st_mode & 0o666  # The locks are for whoever may use the database.
-        try:
-            return try_lock(self._locks, name, mode)
-        except FileNotFoundError:
-            may_enter = (mode & 0o444) >> 2
-            Path(self._locks).mkdir(mode | may_enter, exist_ok=True)
-            return try_lock(self._locks, name, mode)
+        return try_lock(str(self._path), name)
 
     def read(self, query: Any, values: dict[str, Any]) -> Sequence[Any]:
         with closing(self.engine.raw_connection()) as connection:

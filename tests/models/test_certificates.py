@@ -1,5 +1,6 @@
 import ssl
 import subprocess
+import time
 
 import openai
 import pytest
@@ -44,4 +45,13 @@ def test_clients_share_one_reading_for_a_minute(certificate, monkeypatch):
     first = certificates.ssl_context()
     assert certificates.ssl_context() is first
     monkeypatch.setattr(certificates, "RENEW_SECONDS", 1e-3)
+    assert certificates.ssl_context() is not first
+
+
+def test_a_replaced_bundle_is_read_at_once(certificate, tmp_path, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(bundle := tmp_path / "bundle.pem"))
+    bundle.write_bytes(certificate.read_bytes())
+    first = certificates.ssl_context()
+    time.sleep(0.02)  # A file's times are coarse.
+    bundle.write_bytes(certificate.read_bytes())
     assert certificates.ssl_context() is not first

@@ -4,7 +4,7 @@ import openai
 import pytest
 from pydantic import BaseModel
 
-from swarm import Agent, AsyncSwarm, Result, tool
+from swarm import Agent, AsyncSwarm, Human, Result, tool
 from swarm.schemas.base_schemas import ChatCompletionResponse, ModelCard
 from swarm.server import Server
 from swarm.testing import ScriptedClient, call
@@ -85,6 +85,17 @@ def test_every_answer_of_a_queue_is_sent_whichever_is_typed(serve, server, strea
     server.script([call("transfer_to_a"), call("transfer_to_b")], *answers)
     text = serve(Server(Agent(name="Triage", handoffs=desks))).ask("Hi", stream=stream)
     assert text.split("\n\n") == answers
+
+
+def test_a_notice_stands_apart_from_a_typed_answer(serve, server, stream):
+    server.script([call("transfer_to_a"), call("transfer_to_desk")], '{"number":1}')
+    triage = Agent(name="Triage", handoffs=[Agent(name="A", output_type=Ticket), Human("Desk")])
+    assert serve(Server(triage)).ask("Hi", stream=stream).startswith('{"number":1}\n\nSorry')
+
+
+def test_blank_content_does_not_hide_a_refusal(serve, server, stream):
+    server.script({"content": "\n", "refusal": "No."})
+    assert serve(Server(Agent(name="Triage"))).ask("Hi", stream=stream).strip() == "No."
 
 
 def test_a_typed_answer_that_never_comes_shows_nothing(serve, server, stream):

@@ -11,7 +11,9 @@ import pytest
 
 from swarm import Agent, AsyncSwarm, Human, tool
 from swarm.server import Server, matching, receipts, resends, tables
+from swarm.server.receipt_table import ReceiptTable
 from swarm.store import Store
+from swarm.store.databases import UnavailableError
 from swarm.testing import call
 from tests.loopback import Status
 from tests.server.serving import CHAT, assistant, bearer, chat, key_is_owner, refused, until, user
@@ -244,6 +246,21 @@ def test_a_failure_before_anything_was_done_is_run_again(serve, server):
     web = serve(Server(Agent(name="Triage", handoffs=[sales])))
     server.script(call("transfer_to_sales"), call("look"), Status(500), "Hello.")
     assert post(web, chat(), KEY).status_code == 502 and text(post(web, chat(), KEY)) == "Hello."
+
+
+def test_an_outage_as_a_tool_is_about_to_begin_fails_the_request_and_not_the_tool(
+    start, till, store, monkeypatch
+):
+    change = ReceiptTable.change
+
+    def down_once(*given, **fields):
+        monkeypatch.setattr(ReceiptTable, "change", change)
+        raise UnavailableError("The disk is full.")
+
+    web = start(store)
+    monkeypatch.setattr(ReceiptTable, "change", down_once)
+    assert refused(post(web, chat(), KEY)) == (503, "store_error") and not till.payments
+    assert text(post(web, chat(), KEY)) == "Payment 1"
 
 
 def test_a_message_that_the_provider_refused_is_refused_again(start, server, store):

@@ -5,9 +5,10 @@ import gc
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import psycopg
 import pytest
 
-from swarm import Agent, AsyncSwarm
+from swarm import Agent, AsyncSwarm, Swarm
 from swarm.base import threads
 from swarm.base.effects import called
 from swarm.errors import BusyError, StoreError
@@ -176,3 +177,14 @@ def test_hung_tools_starve_neither_the_store_nor_others_once_their_callers_have_
         asyncio.run(main())
     finally:
         gate.set()
+
+
+def test_a_locked_table_is_not_waited_for_without_end(postgres_url, monkeypatch):
+    monkeypatch.setattr("swarm.store.postgres.WAIT_SECONDS", 0.05)
+    with Swarm(ScriptedClient("Hi"), store=postgres_url) as client:
+        client.store.prepare()
+        with psycopg.connect(postgres_url) as other:
+            other.execute("LOCK swarm_entries IN EXCLUSIVE MODE")
+            with pytest.raises(StoreError, match="lock timeout"):
+                client.run(AGENT, user(), conversation_id="c")
+        assert client.run(AGENT, user(), conversation_id="c").text == "Hi"
