@@ -212,15 +212,8 @@ class Run:
     def layers(self, agent: Agent) -> Sequence[Middleware]:
         """The middleware that an agent's turns go through, the outermost first."""
         services = self.services
-        if not (
-            agent.middleware
-            or agent.routes_only
-            or agent.history
-            or self.given.middleware
-            or services.outer
-            or services.inner
-        ):
-            return ()
+        if not (agent.middleware or agent.routes_only or agent.history):  # This is asked at every step.
+            return [*self.given.middleware, *services.outer, *services.inner]
         layers = [
             *self.given.middleware,
             *services.outer,

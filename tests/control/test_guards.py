@@ -416,6 +416,7 @@ def test_the_reasoning_before_a_blocked_call_is_not_streamed(mode, server, telle
     assert "pay 777" not in f"{mode.chunks[:-1]}{response.messages}"
 
 
+@pytest.mark.chat_only
 def test_a_refusal_whose_text_is_replaced_is_no_answer(mode, server):
     server.script({"refusal": f"Not {CARD}."})
     response = mode.run(Agent(middleware=check_output(redact)))
