@@ -11,7 +11,8 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from .base.effects import Flow, before_first_chunk
-from .base.text import Json, content_text, json_bytes, parse_json
+from .base.messages import answer_text
+from .base.text import Json, json_bytes, parse_json
 from .core import AsyncSwarm, Swarm
 from .errors import UsageError, require
 from .middleware import Ask, Event, Middleware, Reply, Request, RunCall, ToolCall, Turn, checked
@@ -283,13 +284,11 @@ def _step_attributes(step: Step) -> Json:
 
 
 def _run_content(turn: Turn, response: Response) -> Json:
-    task, last = response.record.task, response.messages[-1] if response.messages else {}
-    answered = response.stop_reason == "answer" and last.get("role") == "assistant"
+    task = response.record.task
+    answer = answer_text(response.messages) if response.stop_reason == "answer" else None
     return {
         "gen_ai.input.messages": _json([{"role": "user", "parts": _text_parts(task)}]) if task else None,
-        "gen_ai.output.messages": _output(turn.masker.text(content_text(last["content"])))
-        if answered
-        else None,
+        "gen_ai.output.messages": _output(turn.masker.text(answer)) if answer else None,
     }
 
 

@@ -321,3 +321,10 @@ def test_a_delegate_ends_within_its_call_however_late_the_step_comes(spans):
     client = spans.watch(Swarm(ScriptedClient(call("research", task="Kettles"), "Found.", "Done.")))
     client.run(Agent(functions=[Agent(name="Expert").as_tool("research")]), user(), middleware=[Slow()])
     assert "      invoke_agent Expert" in spans.tree()
+
+
+def test_a_runs_span_has_every_answer_of_a_queue(spans):
+    model = ScriptedClient([call("transfer_to_a"), call("transfer_to_b")], "One.", "Two.")
+    spans.watch(Swarm(model), content=True).run(Agent(handoffs=[Agent(name="A"), Agent(name="B")]), user())
+    [whole] = [span for span in spans.get_finished_spans() if span.parent is None]
+    assert json.loads(whole.attributes["gen_ai.output.messages"])[0]["parts"][0]["content"] == "One.\n\nTwo."
